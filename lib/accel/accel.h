@@ -1,0 +1,53 @@
+/*
+ * One port of an accelerator: an originator and a completer on one link.
+ *
+ * A port belongs to its engine, which frees it. Only that engine's thread may call these
+ * functions, except where noted.
+ */
+#pragma once
+
+#include "accel/memory.h"
+#include "accel/queue_abi.h"
+#include "engine/engine.h"
+
+struct ual_port;
+
+struct ual_port_config {
+	struct ual_link_config link;
+	uint16_t id;	  /**< This accelerator. */
+	uint16_t partner; /**< UAL_SWITCH_ID, or the accelerator at the end of a direct link. */
+	uint8_t plane;
+	uint16_t planes; /**< How many the accelerator has. */
+	struct ual_memory memory;
+};
+
+/** Returns NULL if the engine is full or already has that link, or without memory. */
+struct ual_port *ual_port_create(struct ual_engine *engine, const struct ual_port_config *config);
+
+struct ual_link *ual_port_link(struct ual_port *port);
+
+/** Replaces the grants. The port keeps the pointer until the next call; NULL grants nothing. */
+void ual_port_set_exports(struct ual_port *port, const struct ual_exports *exports);
+
+/** The daemon's side of a client's queue pair. It trusts nothing that it reads there. */
+struct ual_queue;
+
+/**
+ * Any thread. `shared` starts as zeros and stays mapped until the queue is destroyed.
+ * `notify` runs on the engine's thread when the client has asked for an event, and must not block.
+ */
+struct ual_queue *ual_queue_create(struct ual_queue_pair *shared, void (*notify)(void *arg),
+				   void *arg);
+
+/** From now on ual_engine_poll() serves the queue. */
+void ual_queue_attach(struct ual_queue *queue, struct ual_port *port);
+
+/**
+ * Takes no more entries and cancels what has not been sent. Returns true, with the queue
+ * detached, once no transaction of its is open; until then call it again now and then. That takes
+ * little more than the transaction time-out at worst.
+ */
+bool ual_queue_drain(struct ual_queue *queue);
+
+/** Any thread. The queue is detached, or its engine has been destroyed. */
+void ual_queue_destroy(struct ual_queue *queue);

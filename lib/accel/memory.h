@@ -1,0 +1,30 @@
+/* An accelerator's memory, and who may reach which part of it. */
+#pragma once
+
+#include "upli/upli.h"
+
+/** The caller owns the mapping. All of an accelerator's ports share it. */
+struct ual_memory {
+	uint8_t *base; /**< Page-aligned. */
+	uint64_t bytes;
+	uint64_t open_bytes; /**< From address 0: open to whoever has a route here. */
+};
+
+#define UAL_EXPORT_EVERYONE 0xffff
+
+struct ual_grant {
+	uint64_t addr;
+	uint64_t bytes;
+	uint16_t peer; /**< An accelerator ID, or UAL_EXPORT_EVERYONE. */
+	bool writable;
+};
+
+/** A set of grants, arranged for look-up. It never changes, so any number of workers share it. */
+struct ual_exports;
+
+/** Grants may overlap and come in any order. Returns NULL without memory; release with free(). */
+struct ual_exports *ual_exports_build(const struct ual_grant *grants, size_t count);
+
+/** Whether grants cover every byte of a range. NULL stands for the empty set. */
+bool ual_exports_allow(const struct ual_exports *exports, unsigned int peer, uint64_t addr,
+		       uint64_t bytes, bool write);

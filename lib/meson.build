@@ -1,0 +1,16 @@
+# Everything here builds without DPDK. Each directory adds its files to lib_sources.
+lib_include = include_directories('.')
+lib_sources = []
+
+foreach dir : [
+  'util',
+]
+  subdir(dir)
+endforeach
+
+lib_deps = [isal, jansson, libm, threads, yaml]
+lib_ual = declare_dependency(
+  link_with: static_library('ual', lib_sources,
+    include_directories: lib_include, dependencies: lib_deps),
+  include_directories: lib_include,
+  dependencies: lib_deps)

@@ -1,0 +1,114 @@
+/*
+ * Every counter, once. The tables yield the enums, the names in JSON and the manual's text.
+ *
+ * A counter belongs to the worker that owns its link or port; others read a snapshot.
+ */
+#pragma once
+
+/* clang-format off */
+
+/** What a counter tells an operator. */
+enum ual_counter_kind {
+	UAL_KIND_TRAFFIC, /**< Grows in a healthy pod. */
+	UAL_KIND_STALL,   /**< Something had to wait. */
+	UAL_KIND_DROP,    /**< Something was discarded, refused or done again. */
+};
+
+/* X(enum suffix, name, kind, description) */
+#define UAL_LINK_COUNTERS(X) \
+	X(TX_FRAMES, tx_frames, TRAFFIC, "Frames sent") \
+	X(TX_BYTES, tx_bytes, TRAFFIC, "Bytes of those frames, from the MAC header on") \
+	X(RX_FRAMES, rx_frames, TRAFFIC, "Frames received, dropped ones included") \
+	X(RX_BYTES, rx_bytes, TRAFFIC, "Bytes of those frames") \
+	X(TX_FLITS, tx_flits, TRAFFIC, "DL flits sent, NOPs and replays included") \
+	X(RX_FLITS, rx_flits, TRAFFIC, "DL flits received") \
+	X(TX_TL_FLITS, tx_tl_flits, TRAFFIC, "TL flits sent") \
+	X(RX_TL_FLITS, rx_tl_flits, TRAFFIC, "TL flits received") \
+	X(TX_BEATS, tx_beats, TRAFFIC, "64-byte data beats sent") \
+	X(RX_BEATS, rx_beats, TRAFFIC, "64-byte data beats received") \
+	X(TX_REQUESTS, tx_requests, TRAFFIC, "Requests sent") \
+	X(RX_REQUESTS, rx_requests, TRAFFIC, "Requests received") \
+	X(TX_RESPONSES, tx_responses, TRAFFIC, "Responses sent") \
+	X(RX_RESPONSES, rx_responses, TRAFFIC, "Responses received") \
+	X(TX_UNCOMPRESSED, tx_uncompressed, TRAFFIC, "Requests and responses sent uncompressed") \
+	X(LINK_UPS, link_ups, TRAFFIC, "Times the link became able to carry traffic") \
+	X(LINK_DOWNS, link_downs, DROP, "Times it stopped being able to") \
+	X(RESTARTS, bring_up_restarts, TRAFFIC, "Times bring-up started again before it had finished") \
+	X(STALE_FRAMES, stale_frames, DROP, "Frames meant for an earlier life of this end") \
+	X(UNLOCKED_FRAMES, unlocked_frames, TRAFFIC, "Frames heard before the link locked") \
+	X(LATE_FRAMES, late_frames, DROP, "Frames that came twice or out of order") \
+	X(SECOND_CLAIMANT, second_claimant, DROP, "Frames from an address other than the partner's") \
+	X(FRAME_GAPS, frame_gaps, DROP, "Times that one or more frames were found missing") \
+	X(MTU_FALLBACKS, mtu_fallbacks, DROP, "Returns to one flit a frame after repeated failure") \
+	X(CRC_ERRORS, crc_errors, DROP, "DL flits with a bad CRC") \
+	X(ILLEGAL_HEADERS, illegal_headers, DROP, "DL flits with a reserved op or a sequence number of 0") \
+	X(DISCARDED_FLITS, discarded_flits, DROP, "Payload flits that were out of sequence") \
+	X(REPLAY_REQUESTS, replay_requests, DROP, "Replays asked of the partner") \
+	X(REPLAYS, replays, DROP, "Replays started for the partner") \
+	X(REPLAYED_FLITS, replayed_flits, DROP, "Payload flits sent again") \
+	X(RETRIES, retries, STALL, "Retry periods that passed without progress") \
+	X(WINDOW_STALLS, window_stalls, STALL, "Times the link had 255 flits unacknowledged") \
+	X(MALFORMED_FLITS, malformed_flits, DROP, "DL flits with impossible segment headers; each resets the link") \
+	X(UNKNOWN_MESSAGES, unknown_messages, DROP, "DL messages of an undefined kind") \
+	X(UNEXPECTED_MESSAGES, unexpected_messages, DROP, "DL messages that break the rules of their exchange") \
+	X(OFFLINE_DROPS, offline_drops, DROP, "TL flits and UART words that arrived on an offline channel") \
+	X(UART_OVERRUNS, uart_overruns, DROP, "UART words sent to this end without credit") \
+	X(TL_ERRORS, tl_errors, DROP, "Fatal TL receive errors; each resets the link") \
+	X(RATE_VIOLATIONS, rate_violations, DROP, "Control half-flits over the catch-buffer limit, accepted anyway") \
+	X(POISONED_HALVES, poisoned_halves, DROP, "Poisoned Data half-flits received") \
+	X(CREDIT_STALLS, credit_stalls, STALL, "Times a request or response waited for credits") \
+	X(FLUSHED, flushed, DROP, "Requests and responses discarded because this link went down") \
+	X(FORGED_SOURCE, forged_source, DROP, "Switch: requests whose source is not the link's accelerator") \
+	X(ROUTE_DENIED, route_denied, DROP, "Switch: requests and responses with no open route") \
+	X(PEER_DOWN, peer_down, DROP, "Switch: requests answered CMPTO because their destination's link is down") \
+	X(TAG_REUSED, tag_reused, DROP, "Switch: requests on a tag that was still open") \
+	X(RESPONSE_OVERFLOW, response_overflow, DROP, "Switch: responses beyond what 2,048 tags can be owed") \
+	X(TAGS_EXPIRED, tags_expired, DROP, "Switch: tags of a reset port that were never answered") \
+	X(STRAY_RESPONSES, stray_responses, DROP, "Responses that match no open tag") \
+	X(OPERATIONS, operations, TRAFFIC, "Accelerator: operations finished") \
+	X(FAILED_OPERATIONS, failed_operations, DROP, "Accelerator: those that ended in an error") \
+	X(TAG_STALLS, tag_stalls, STALL, "Accelerator: times every destination had used its share of tags") \
+	X(WATCHDOG_EXPIRIES, watchdog_expiries, DROP, "Accelerator: requests unanswered for the transaction time-out") \
+	X(LATE_RESPONSES, late_responses, DROP, "Accelerator: responses to those") \
+	X(BAD_RESPONSES, bad_responses, DROP, "Accelerator: responses of the wrong kind or length") \
+	X(TARGET_ABORTS, target_aborts, DROP, "Accelerator: malformed, unsupported or poisoned requests refused") \
+	X(DECODE_ERRORS, decode_errors, DROP, "Accelerator: requests past the end of memory") \
+	X(PROTECTION_VIOLATIONS, protection_violations, DROP, "Accelerator: requests for memory not exported to their source") \
+	X(BAD_DESCRIPTORS, bad_descriptors, DROP, "Accelerator: invalid entries in a client's queue") \
+	X(BROKEN_QUEUES, broken_queues, DROP, "Accelerator: client queues given up for an impossible index")
+
+#define UAL_IFACE_COUNTERS(X) \
+	X(RX_FRAMES, rx_frames, TRAFFIC, "Frames received") \
+	X(TX_FRAMES, tx_frames, TRAFFIC, "Frames built for sending") \
+	X(FOREIGN, foreign_frames, DROP, "Frames of another protocol, such as ARP or LLDP") \
+	X(OTHER_POD, other_pod, DROP, "Carrier frames of another pod") \
+	X(NO_LINK, no_link, TRAFFIC, "Frames of this pod for no link here, such as others' broadcasts") \
+	X(TOO_SHORT, too_short, DROP, "Frames too short for their header or count") \
+	X(BAD_VERSION, bad_version, DROP, "Frames of another carrier version") \
+	X(BAD_CHECK, bad_check, DROP, "Frames whose header check failed") \
+	X(MALFORMED, malformed_frames, DROP, "Frames with epoch 0, units with fault or idle, or the wrong FEC flag")
+
+enum ual_link_counter {
+#define X(id, name, kind, text) UAL_C_##id,
+	UAL_LINK_COUNTERS(X)
+#undef X
+	UAL_LINK_COUNTER_COUNT
+};
+
+enum ual_iface_counter {
+#define X(id, name, kind, text) UAL_IC_##id,
+	UAL_IFACE_COUNTERS(X)
+#undef X
+	UAL_IFACE_COUNTER_COUNT
+};
+
+/* clang-format on */
+
+struct ual_counter_info {
+	const char *name;
+	enum ual_counter_kind kind;
+	const char *description;
+};
+
+extern const struct ual_counter_info ual_link_counters[UAL_LINK_COUNTER_COUNT];
+extern const struct ual_counter_info ual_iface_counters[UAL_IFACE_COUNTER_COUNT];

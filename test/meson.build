@@ -1,0 +1,8 @@
+criterion = dependency('criterion', required: false)
+if not criterion.found()
+  subdir_done()
+endif
+
+test_include = include_directories('.')
+
+subdir('unit')

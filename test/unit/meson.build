@@ -1,0 +1,12 @@
+# One test program for each directory of lib/.
+unit_tests = {
+}
+
+foreach name, sources : unit_tests
+  test(name,
+    executable('test_' + name, sources,
+      c_args: '-DVECTOR_DIR="@0@"'.format(meson.project_source_root() / 'test' / 'vectors'),
+      include_directories: test_include,
+      dependencies: [lib_ual, criterion]),
+    suite: 'unit', timeout: 300)
+endforeach
