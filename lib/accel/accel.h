@@ -14,7 +14,7 @@ struct ual_port;
 
 struct ual_port_config {
 	struct ual_link_config link;
-	uint16_t id;	  /**< This accelerator. */
+	uint16_t id;      /**< This accelerator. */
 	uint16_t partner; /**< UAL_SWITCH_ID, or the accelerator at the end of a direct link. */
 	uint8_t plane;
 	uint16_t planes; /**< How many the accelerator has. */

@@ -5,9 +5,14 @@
 
 /** The caller owns the mapping. All of an accelerator's ports share it. */
 struct ual_memory {
-	uint8_t *base; /**< Page-aligned. */
-	uint64_t bytes;
+	uint8_t *base;       /**< Page-aligned. */
+	uint64_t bytes;      /**< What the fabric can address. */
 	uint64_t open_bytes; /**< From address 0: open to whoever has a route here. */
+	/**
+	 * The size of the mapping, at least `bytes`. What lies past `bytes` is staging space: the
+	 * local side of an operation may use it, and the fabric cannot reach it.
+	 */
+	uint64_t local_bytes;
 };
 
 #define UAL_EXPORT_EVERYONE 0xffff

@@ -24,7 +24,7 @@
 
 enum ual_opcode {
 	UAL_OPCODE_PUT = 1, /**< Write `bytes` from `local` to `remote`, at any alignment. */
-	UAL_OPCODE_GET,	    /**< Read `bytes` from `remote` to `local`, at any alignment. */
+	UAL_OPCODE_GET,     /**< Read `bytes` from `remote` to `local`, at any alignment. */
 	UAL_OPCODE_ATOMIC,  /**< Apply `atomic` to each `size`-byte element of the range. */
 	UAL_OPCODE_PING,    /**< Send a Write Message NOP on this plane. Touches no memory. */
 };
@@ -44,12 +44,12 @@ struct ual_sqe {
 	uint8_t flags;
 	uint8_t vc;
 	uint8_t atomic; /**< enum ual_upli_atomic */
-	uint8_t size;	/**< Of an element: 1, 2, 4 or 8. It divides `remote` and `bytes`. */
+	uint8_t size;   /**< Of an element: 1, 2, 4 or 8. It divides `remote` and `bytes`. */
 	uint8_t reserved;
 	uint16_t peer;
 	uint64_t remote;
-	uint64_t bytes;	  /**< 0 completes at once. */
-	uint64_t local;	  /**< The data, or an atomic's operands (for CAS the new values). */
+	uint64_t bytes;   /**< 0 completes at once. */
+	uint64_t local;   /**< The data, or an atomic's operands (for CAS the new values). */
 	uint64_t compare; /**< CAS: the expected values. */
 	uint64_t result;  /**< Where a fetching atomic puts the old values. */
 	uint64_t spare;
@@ -57,7 +57,7 @@ struct ual_sqe {
 
 struct ual_cqe {
 	uint64_t cookie;
-	uint64_t value;	 /**< The old value of an inline atomic, zero-extended. */
+	uint64_t value;  /**< The old value of an inline atomic, zero-extended. */
 	uint32_t status; /**< enum ual_upli_status: the first failure, if any. */
 	uint32_t reserved[3];
 };

@@ -52,7 +52,7 @@ struct ual_iface_config {
 struct ual_link_config {
 	struct ual_iface *iface;
 	uint8_t partner_mac[UAL_MAC_BYTES]; /**< All zero: broadcast until the partner is found. */
-	const struct ual_tl_config *tl;	    /**< NULL for the defaults. */
+	const struct ual_tl_config *tl;     /**< NULL for the defaults. */
 };
 
 /** Returns NULL without memory. Time starts at 0 unless it is set before links are added. */
@@ -111,9 +111,9 @@ const uint64_t *ual_iface_counter_values(const struct ual_iface *iface);
 /** A copy of one link end's state, which may be handed to another thread. */
 struct ual_link_status {
 	uint8_t plane;
-	uint16_t local;	       /**< An accelerator ID or UAL_SWITCH_ID. */
+	uint16_t local;        /**< An accelerator ID or UAL_SWITCH_ID. */
 	uint16_t partner;      /**< Likewise. */
-	bool up;	       /**< It can carry traffic. */
+	bool up;               /**< It can carry traffic. */
 	const char *state;     /**< "up", or else "fault", "idle", "nop" or "starting". Static. */
 	const char *reason;    /**< Why it is not up, or NULL. Static. */
 	const char *last_down; /**< What last took it down, or NULL. Static. */

@@ -15,7 +15,7 @@ struct ual_switch;
 /** A routing table entry as one ingress port sees it. */
 struct ual_route {
 	uint16_t egress; /**< Shared by the ports of a station. At first, the destination's ID. */
-	bool deny;	 /**< Each ingress port has its own. At first, set. */
+	bool deny;       /**< Each ingress port has its own. At first, set. */
 };
 
 /** Returns NULL without memory. */
