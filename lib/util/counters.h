@@ -88,6 +88,18 @@ enum ual_counter_kind {
 	X(BAD_CHECK, bad_check, DROP, "Frames whose header check failed") \
 	X(MALFORMED, malformed_frames, DROP, "Frames with epoch 0, units with fault or idle, or the wrong FEC flag")
 
+#define UAL_NIC_COUNTERS(X) \
+	X(TX_REFUSED, tx_refused, STALL, "Times the port took only part of a burst; the rest waited") \
+	X(TX_NO_BUFFER, tx_no_buffer, STALL, "Times sending waited for a free buffer") \
+	X(TX_ABANDONED, tx_abandoned, DROP, "Frames given up because the port was down or took nothing for too long") \
+	X(TX_ERRORS, tx_errors, DROP, "Frames that the driver failed to send") \
+	X(RX_MISSED, rx_missed, DROP, "Frames lost because the receive ring was full") \
+	X(RX_ERRORS, rx_errors, DROP, "Frames that the driver received damaged") \
+	X(RX_NO_BUFFER, rx_no_buffer, DROP, "Times the driver found no free buffer to receive into") \
+	X(RX_SCATTERED, rx_scattered, TRAFFIC, "Frames that came in several buffers and were joined") \
+	X(RX_TOO_LONG, rx_too_long, DROP, "Those that were too long to join") \
+	X(DOWNS, port_downs, DROP, "Times the port lost its Ethernet link")
+
 enum ual_link_counter {
 #define X(id, name, kind, text) UAL_C_##id,
 	UAL_LINK_COUNTERS(X)
@@ -102,6 +114,13 @@ enum ual_iface_counter {
 	UAL_IFACE_COUNTER_COUNT
 };
 
+enum ual_nic_counter {
+#define X(id, name, kind, text) UAL_NC_##id,
+	UAL_NIC_COUNTERS(X)
+#undef X
+	UAL_NIC_COUNTER_COUNT
+};
+
 /* clang-format on */
 
 struct ual_counter_info {
@@ -112,3 +131,4 @@ struct ual_counter_info {
 
 extern const struct ual_counter_info ual_link_counters[UAL_LINK_COUNTER_COUNT];
 extern const struct ual_counter_info ual_iface_counters[UAL_IFACE_COUNTER_COUNT];
+extern const struct ual_counter_info ual_nic_counters[UAL_NIC_COUNTER_COUNT];

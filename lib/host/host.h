@@ -1,0 +1,149 @@
+/*
+ * A host: the devices that a pod file puts on one machine, assembled into engines.
+ *
+ * A worker owns one engine, whole switch planes and whole accelerator ports: plane p of every
+ * device belongs to the same worker. Nothing here does I/O or starts a thread; a driver does:
+ *
+ *	ual_host_create();       plans the workers and NICs, and maps the accelerators' memory
+ *	open each NIC, and fill in its `info`
+ *	ual_host_wire();         builds the engines, devices and links
+ *	run each worker (host/host_worker.h)
+ *
+ * After ual_host_wire() the structures below never change, so any thread may read them. What they
+ * point to in the protocol core belongs to a worker, and is reached through ual_host_call().
+ */
+#pragma once
+
+#include "accel/accel.h"
+#include "switch/switch.h"
+
+/** The name of the host that holds every device of the pod that is not external. */
+#define UAL_HOST_ALL "all"
+
+/** Each accelerator's staging space: `local_bytes - bytes` of its memory. */
+#define UAL_HOST_STAGING_BYTES (UINT64_C(1) << 30)
+
+struct ual_error;
+struct ual_mailbox;
+struct ual_pod;
+struct ual_pod_port;
+
+/** What a driver learns on opening a NIC. */
+struct ual_nic_info {
+	char driver[32];
+	uint8_t mac[UAL_MAC_BYTES];
+	unsigned int mtu;
+};
+
+/** The part of a NIC that changes. */
+struct ual_nic_status {
+	bool up;
+	unsigned int speed_mbps; /**< 0 if unknown. */
+	uint64_t counters[UAL_NIC_COUNTER_COUNT];
+	uint64_t iface_counters[UAL_IFACE_COUNTER_COUNT];
+};
+
+/** An Ethernet port of any kind, or a worker's loopback for the links that stay in this host. */
+struct ual_host_nic {
+	const char *name;                /**< As in the pod file, or "loopback". */
+	const struct ual_pod_port *port; /**< NULL for a loopback. */
+	unsigned int worker;
+	unsigned int link_count;
+	struct ual_iface *iface;
+
+	/* The driver sets these. */
+	struct ual_nic_info info;
+	/** Fills in all but `iface_counters`, on the worker's thread. May be NULL. */
+	void (*read_status)(void *driver, struct ual_nic_status *status);
+	void *driver;
+};
+
+/** A worker's time since it started. Its load is busy_ns over the sum of the three. */
+struct ual_worker_load {
+	uint64_t busy_ns;  /**< In turns that moved a frame or served a client. */
+	uint64_t spin_ns;  /**< In turns that found nothing to do. */
+	uint64_t sleep_ns; /**< Asleep. */
+};
+
+struct ual_host_worker {
+	int core; /**< That it is pinned to, or -1. */
+	struct ual_engine *engine;
+	struct ual_mailbox *mailbox;
+	struct ual_worker_load *load; /**< The worker writes it; see ual_host_worker_load(). */
+};
+
+struct ual_host_plane {
+	unsigned int plane;
+	unsigned int worker;
+	struct ual_switch *sw; /**< Has a port for every accelerator of the pod. */
+};
+
+struct ual_host_port {
+	unsigned int worker;
+	struct ual_port *port;
+};
+
+struct ual_host_accel {
+	uint16_t id;
+	/** A memfd of `memory.local_bytes`, sealed against resizing. Clients map it shared. */
+	int memory_fd;
+	struct ual_memory memory;
+	struct ual_host_port *ports; /**< One for each plane of the pod. */
+};
+
+struct ual_host {
+	const struct ual_pod *pod;
+	const char *name;
+	unsigned int pod_planes; /**< The pod's planes, so each accelerator's ports. */
+
+	struct ual_host_worker *workers;
+	unsigned int worker_count;
+	struct ual_host_nic *nics;
+	unsigned int nic_count;
+	struct ual_host_plane *planes; /**< The switch planes that are here, ascending. */
+	unsigned int plane_count;
+	struct ual_host_accel *accels; /**< By ascending ID. */
+	unsigned int accel_count;
+};
+
+struct ual_host_config {
+	const struct ual_pod *pod; /**< Outlives the host. */
+	const char *name;          /**< Of a host of the pod, or UAL_HOST_ALL. */
+	const unsigned int *cores; /**< In place of the pod file's, unless `core_count` is 0. */
+	unsigned int core_count;
+};
+
+/**
+ * Returns 0; -EINVAL if the pod has no such host, or asks for something that cannot be honoured;
+ * or another negative errno if the machine refuses. `error` then says why.
+ */
+int ual_host_create(const struct ual_host_config *config, struct ual_host **host,
+		    struct ual_error *error);
+
+/** Builds the engines, whose time starts at `now`. Errors are as for ual_host_create(). */
+int ual_host_wire(struct ual_host *host, uint64_t now, struct ual_error *error);
+
+/** No worker may be running. Takes NULL. */
+void ual_host_destroy(struct ual_host *host);
+
+/** These return NULL for a device that is not on this host. */
+struct ual_host_accel *ual_host_find_accel(const struct ual_host *host, unsigned int id);
+struct ual_host_plane *ual_host_find_plane(const struct ual_host *host, unsigned int plane);
+
+/**
+ * Runs fn(arg) on a worker's thread between two bursts, waking it if need be, and waits for it to
+ * return. `fn` must be brief and must not block. Any thread but a worker's may call; callers take
+ * turns. While the worker is not running, `fn` runs on the caller's thread instead.
+ */
+void ual_host_call(struct ual_host *host, unsigned int worker, void (*fn)(void *arg), void *arg);
+
+/* Snapshots, each taken with ual_host_call(). */
+
+void ual_host_nic_status(struct ual_host *host, unsigned int nic, struct ual_nic_status *status);
+struct ual_worker_load ual_host_worker_load(struct ual_host *host, unsigned int worker);
+
+/** How many link ends the host has. */
+unsigned int ual_host_link_count(const struct ual_host *host);
+
+/** Fills in ual_host_link_count() entries, always in the same order. */
+void ual_host_link_status(struct ual_host *host, struct ual_link_status *links);

@@ -1,0 +1,40 @@
+/*
+ * A whole daemon in this process: DPDK, a host's ports, its workers and its control server.
+ *
+ * DPDK starts only once in a process's life. It is started with the first daemon, and sized and
+ * given devices for that one, so a process runs one daemon, once.
+ */
+#pragma once
+
+#include "host/host.h"
+
+struct ual_daemon;
+
+/** What a worker does when it finds no work. */
+enum ual_idle_policy {
+	UAL_IDLE_AUTO,  /**< Spin if it is pinned to a core, else sleep. */
+	UAL_IDLE_SPIN,  /**< Needs a core of its own. */
+	UAL_IDLE_YIELD, /**< Give way with sched_yield(): for benchmarks on a quiet machine. */
+	UAL_IDLE_SLEEP, /**< Spin briefly, then take naps that grow longer. */
+};
+
+struct ual_daemon_config {
+	/** The pod, which outlives the daemon; the host's name; and any cores to pin workers to. */
+	struct ual_host_config host;
+	const char *socket_path; /**< Of the control socket. */
+	enum ual_idle_policy idle;
+};
+
+/**
+ * Returns once the control socket answers; links come up soon after. The caller's CPU affinity is
+ * as it was, and the daemon's threads take no signals. Returns 0; -EINVAL if the pod file or the
+ * configuration is at fault; or another negative errno. `error` then says why.
+ */
+int ual_daemon_start(const struct ual_daemon_config *config, struct ual_daemon **daemon,
+		     struct ual_error *error);
+
+/** For snapshots and ual_host_call(). It lives as long as the daemon. */
+struct ual_host *ual_daemon_host(const struct ual_daemon *daemon);
+
+/** Ends the threads, closes the ports, removes the sockets and frees everything. Takes NULL. */
+void ual_daemon_stop(struct ual_daemon *daemon);
