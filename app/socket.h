@@ -1,0 +1,13 @@
+/* What the commands that talk to a daemon share. */
+#pragma once
+
+#include "control/client.h"
+
+/**
+ * The daemon's socket: the value of --socket, or $UALPOD_SOCKET if `option` is NULL. Given neither,
+ * prints how to name one and returns NULL. Where a daemon is optional, use ual_control_path().
+ */
+const char *socket_require(const char *option);
+
+/** Makes one request, as ual_control_request() does. Prints any error; returns an exit status. */
+int socket_request(const char *option, const char *method, json_t *params, json_t **result);

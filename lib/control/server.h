@@ -1,0 +1,24 @@
+/* The daemon's socket: the control API (doc/control-api.md), served on a thread of its own. */
+#pragma once
+
+struct ual_control_server;
+struct ual_error;
+struct ual_host;
+
+/**
+ * Serves a wired host at `path`, which answers as soon as this returns. Raises the process's limit
+ * on open files. The thread blocks every signal and inherits the caller's CPU affinity.
+ *
+ * A socket that a dead daemon left is replaced. Returns 0, -EADDRINUSE if a live one has it,
+ * -EEXIST if `path` is not a socket, or another negative errno; `error` then says why.
+ */
+int ual_control_start(struct ual_host *host, const char *path, struct ual_control_server **server,
+		      struct ual_error *error);
+
+/**
+ * Disconnects every client, removes the socket and frees the server. Takes NULL.
+ *
+ * Stop the workers first and do not run them again, as their engines still point to clients'
+ * queues. Destroy the host afterwards.
+ */
+void ual_control_stop(struct ual_control_server *server);
