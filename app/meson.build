@@ -1,0 +1,6 @@
+app_sources = files(
+  'cli.c',
+  'main.c',
+)
+
+ualpod = executable('ualpod', app_sources, dependencies: [lib_ual], install: true)

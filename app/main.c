@@ -1,0 +1,24 @@
+#include <stdio.h>
+
+#include "cli.h"
+#include "commands.h"
+
+static const struct cli_command commands[] = {
+	{0},
+};
+
+static const struct cli_usage usage = {
+	"Emulates a UALink pod, switch and accelerators, over Ethernet.\n"
+	"Exit status: 0 done, 1 failed, 2 wrong usage or input. --version prints the version.",
+	"ualpod demo",
+};
+
+int
+main(int argc, char **argv)
+{
+	if (argc == 2 && strcmp(argv[1], "--version") == 0) {
+		puts("ualpod " UAL_VERSION);
+		return cli_finish(CLI_DONE);
+	}
+	return cli_finish(cli_dispatch(argc, argv, &usage, commands));
+}

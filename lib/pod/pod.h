@@ -1,0 +1,178 @@
+/*
+ * The pod file (doc/pod-file.md), parsed and checked, with every default filled in.
+ *
+ * A pod never changes once loaded, so any number of threads may read it. It owns all that it
+ * points to. Times are in nanoseconds.
+ */
+#pragma once
+
+#include <jansson.h>
+#include <netinet/in.h>
+
+#include "engine/engine.h"
+#include "upli/upli.h"
+#include "util/error.h"
+#include "util/units.h"
+
+#define UAL_POD_MAX_FILE_BYTES (1 << 20)
+#define UAL_POD_MAX_DEPTH 8
+#define UAL_POD_MAX_NODES 262144
+#define UAL_POD_MAX_PLANES 64
+#define UAL_POD_MAX_GROUPS 1024
+#define UAL_POD_MAX_CORES 1024
+#define UAL_POD_MAX_NAME 63
+
+/** `run --host` takes this for every host, so no host has it as its name. */
+#define UAL_POD_ALL_HOSTS "all"
+
+enum ual_encapsulation {
+	UAL_ENCAP_ETHERNET,
+	UAL_ENCAP_UDP,
+};
+
+enum ual_recovery {
+	UAL_RECOVERY_AUTO,
+	UAL_RECOVERY_SPEC,
+};
+
+enum ual_security {
+	UAL_SECURITY_OFF,
+	UAL_SECURITY_ENCRYPT,
+	UAL_SECURITY_INTEGRITY,
+};
+
+enum ual_port_kind {
+	UAL_PORT_PCI,
+	UAL_PORT_AF_XDP,
+	UAL_PORT_AF_PACKET,
+	UAL_PORT_MEMIF,
+	UAL_PORT_KERNEL_UDP,
+	UAL_PORT_VDEV,
+};
+
+/** KIND:DEVICE,ARGS */
+struct ual_pod_port {
+	enum ual_port_kind kind;
+	const char *text;   /**< As written. */
+	const char *device; /**< PCI address, interface, socket or vdev name; "" for kernel_udp. */
+	const char *args;   /**< What follows the first comma, or "". */
+};
+
+struct ual_pod_host {
+	const char *name;
+	unsigned int line; /**< Where the file names it, for messages. */
+	bool external;
+	struct ual_ids accelerators;  /**< Ascending. */
+	struct ual_ids switch_planes; /**< Ascending. */
+	struct ual_ids cores;         /**< As written. Empty: one unpinned worker. */
+	struct ual_ids planes; /**< Where it has links: all, or without accelerators its own. */
+	/** None, one for all its planes, or one for each of `planes`. See ual_pod_host_port(). */
+	struct ual_pod_port *ports;
+	unsigned int port_count;
+	uint8_t mac[UAL_MAC_BYTES]; /**< All zero unless given. */
+	struct in_addr ip;          /**< Zero unless given. */
+	unsigned int ip_prefix;     /**< The N of ADDRESS/N, or 0. */
+	struct in_addr gateway;     /**< Zero unless given. */
+	const char *control;        /**< ADDRESS:PORT, or NULL. */
+};
+
+struct ual_pod_vpod {
+	const char *name;
+	struct ual_ids accelerators; /**< Ascending. */
+	enum ual_security security;
+	const char *secret; /**< A file's name as written, or NULL. */
+	bool trust_switch;
+};
+
+struct ual_pod_group {
+	unsigned int number;
+	struct ual_ids members; /**< In rank order. */
+};
+
+/** An entry is NULL, or -1, where there is no such thing. */
+struct ual_pod_accelerator {
+	const struct ual_pod_host *host;
+	const struct ual_pod_vpod *vpod;
+	int direct_peer;
+};
+
+struct ual_pod {
+	const char *source; /**< The file's name, for messages. */
+	unsigned int pod_id;
+	unsigned int planes;
+	unsigned int mtu; /**< UAL_MIN_MTU to UAL_MAX_MTU, or 0 for the port's own. */
+	enum ual_encapsulation encapsulation;
+	unsigned int vlan; /**< 0 for no tag. */
+	unsigned int ethertype;
+	unsigned int udp_port;
+	uint64_t memory;      /**< A multiple of 4 KiB. */
+	uint64_t open_memory; /**< At most `memory`. */
+	enum ual_recovery recovery;
+	uint64_t link_timeout;
+	uint64_t transaction_timeout;
+	uint64_t collective_timeout;
+
+	struct ual_pod_host *hosts; /**< In the file's order. */
+	unsigned int host_count;
+	struct ual_pod_vpod *vpods; /**< Likewise. */
+	unsigned int vpod_count;
+	struct ual_pod_group *groups; /**< Likewise. */
+	unsigned int group_count;
+	struct ual_ids accelerators; /**< Every ID, ascending. Never empty. */
+	bool direct; /**< No switch: each accelerator is wired to one other, on every plane. */
+
+	/* Private: use the functions below. */
+	struct ual_pod_accelerator by_id[UAL_MAX_ACCELERATORS];
+	const struct ual_pod_host *by_plane[UAL_POD_MAX_PLANES];
+	struct ual_pod_block *blocks;
+};
+
+/**
+ * Loads a file. Returns NULL with "FILE:LINE: cause; cure" in `error` if it cannot be read or is
+ * wrong in any way, which a command reports with exit status 2.
+ */
+struct ual_pod *ual_pod_load(const char *path, struct ual_error *error);
+
+/** Likewise from a string. `source` stands for the file's name in messages. */
+struct ual_pod *ual_pod_parse(const char *text, const char *source, struct ual_error *error);
+
+/** Takes NULL too. */
+void ual_pod_free(struct ual_pod *pod);
+
+/** A new reference to the pod as a JSON object, itself a valid pod file. NULL without memory. */
+json_t *ual_pod_to_json(const struct ual_pod *pod);
+
+/** Returns NULL if there is none, and then lists the hosts in `error` unless that is NULL. */
+const struct ual_pod_host *ual_pod_find_host(const struct ual_pod *pod, const char *name,
+					     struct ual_error *error);
+
+/** The port that carries a host's links on a plane; NULL if it has no port or no link there. */
+const struct ual_pod_port *ual_pod_host_port(const struct ual_pod_host *host, unsigned int plane);
+
+/** NULL if the pod has no such accelerator. */
+static inline const struct ual_pod_host *
+ual_pod_accelerator_host(const struct ual_pod *pod, unsigned int id)
+{
+	return id < UAL_MAX_ACCELERATORS ? pod->by_id[id].host : NULL;
+}
+
+/** NULL if the accelerator is in no virtual pod, and so can reach nobody. */
+static inline const struct ual_pod_vpod *
+ual_pod_accelerator_vpod(const struct ual_pod *pod, unsigned int id)
+{
+	return id < UAL_MAX_ACCELERATORS ? pod->by_id[id].vpod : NULL;
+}
+
+/** The accelerator at the other end of a direct link, or -1. */
+static inline int
+ual_pod_direct_peer(const struct ual_pod *pod, unsigned int id)
+{
+	return id < UAL_MAX_ACCELERATORS ? pod->by_id[id].direct_peer : -1;
+}
+
+/** The host of a plane's switch. NULL in a direct pod, or past the last plane. */
+static inline const struct ual_pod_host *
+ual_pod_plane_host(const struct ual_pod *pod, unsigned int plane)
+{
+	return plane < UAL_POD_MAX_PLANES ? pod->by_plane[plane] : NULL;
+}
