@@ -3,6 +3,7 @@ lib_include = include_directories('.')
 lib_sources = []
 
 foreach dir : [
+  'bench',
   'util',
 ]
   subdir(dir)

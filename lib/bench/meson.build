@@ -1,0 +1,5 @@
+lib_sources += files(
+  'environment.c',
+  'report.c',
+  'stats.c',
+)

@@ -1,0 +1,36 @@
+/*
+ * A benchmark's results: a table that grows as rows are measured, or one JSON document,
+ * {"environment": {...}, "rows": [...]}. Rows are JSON objects either way.
+ */
+#pragma once
+
+#include <jansson.h>
+#include <stdio.h>
+
+#include "util/common.h"
+
+/** Shows one member of each row. A table of columns ends with {0}. */
+struct ual_column {
+	const char *key;
+	const char *title;
+	const char *unit; /**< Printed under the title; may be NULL. */
+	int width;        /**< Negative to align on the left. */
+	int decimals;     /**< Of a real number. */
+};
+
+struct ual_report {
+	/* The caller sets these. */
+	FILE *out;
+	bool json;
+	const struct ual_column *columns;
+
+	json_t *document;
+	uint64_t wrong; /**< The sum of the rows' `wrong`. */
+};
+
+/* These two take over the reference that they are given, and return -ENOMEM if it is NULL. */
+int ual_report_begin(struct ual_report *report, json_t *environment);
+int ual_report_add(struct ual_report *report, json_t *row);
+
+/** Prints the JSON document if `complete`, and frees the report, which need not have begun. */
+void ual_report_end(struct ual_report *report, bool complete);
