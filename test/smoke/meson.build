@@ -1,0 +1,15 @@
+# Each NAME here is test_NAME.py, run by pytest against the built programs.
+smoke_tests = [
+  'cli',
+]
+
+# Debian's pytest belongs to Debian's Python, whichever comes first in $PATH.
+python = find_program('/usr/bin/python3', 'python3')
+
+foreach name : smoke_tests
+  test(name, python,
+    args: ['-B', '-m', 'pytest', '-q', '-rs', '-p', 'no:cacheprovider',
+      files('test_@0@.py'.format(name))],
+    env: {'UALPOD': ualpod.full_path(), 'PYTEST_DISABLE_PLUGIN_AUTOLOAD': '1'},
+    depends: ualpod, suite: 'smoke', timeout: 600)
+endforeach
