@@ -4,6 +4,7 @@ lib_sources = []
 
 foreach dir : [
   'bench',
+  'host',
   'util',
 ]
   subdir(dir)

@@ -7,7 +7,7 @@
  *	ual_host_create();       plans the workers and NICs, and maps the accelerators' memory
  *	open each NIC, and fill in its `info`
  *	ual_host_wire();         builds the engines, devices and links
- *	run each worker (host/host_worker.h)
+ *	run each worker, which serves its mailbox (host/mailbox.h)
  *
  * After ual_host_wire() the structures below never change, so any thread may read them. What they
  * point to in the protocol core belongs to a worker, and is reached through ual_host_call().
@@ -15,18 +15,16 @@
 #pragma once
 
 #include "accel/accel.h"
+#include "pod/pod.h"
 #include "switch/switch.h"
 
 /** The name of the host that holds every device of the pod that is not external. */
-#define UAL_HOST_ALL "all"
+#define UAL_HOST_ALL UAL_POD_ALL_HOSTS
 
 /** Each accelerator's staging space: `local_bytes - bytes` of its memory. */
 #define UAL_HOST_STAGING_BYTES (UINT64_C(1) << 30)
 
-struct ual_error;
 struct ual_mailbox;
-struct ual_pod;
-struct ual_pod_port;
 
 /** What a driver learns on opening a NIC. */
 struct ual_nic_info {
@@ -45,8 +43,13 @@ struct ual_nic_status {
 
 /** An Ethernet port of any kind, or a worker's loopback for the links that stay in this host. */
 struct ual_host_nic {
-	const char *name;                /**< As in the pod file, or "loopback". */
-	const struct ual_pod_port *port; /**< NULL for a loopback. */
+	char *name;                       /**< The port's text, and any `peer`; or "loopback". */
+	const struct ual_pod_port *port;  /**< NULL for a loopback. */
+	const struct ual_pod_host *owner; /**< Whose port it is. */
+	/** A memif joins just two hosts, so its port yields a NIC for each peer and plane. */
+	const struct ual_pod_host *peer;
+	unsigned int memif_id; /**< Both ends arrive at the same. */
+	bool memif_server;
 	unsigned int worker;
 	unsigned int link_count;
 	struct ual_iface *iface;
@@ -91,6 +94,15 @@ struct ual_host_accel {
 	struct ual_host_port *ports; /**< One for each plane of the pod. */
 };
 
+/** One end of a link. */
+struct ual_host_link {
+	uint8_t plane;
+	uint16_t local;   /**< An accelerator ID or UAL_SWITCH_ID. */
+	uint16_t partner; /**< Likewise. */
+	unsigned int nic;
+	struct ual_link *link;
+};
+
 struct ual_host {
 	const struct ual_pod *pod;
 	const char *name;
@@ -104,6 +116,8 @@ struct ual_host {
 	unsigned int plane_count;
 	struct ual_host_accel *accels; /**< By ascending ID. */
 	unsigned int accel_count;
+	struct ual_host_link *links; /**< By plane; the switch's ends first; then by ID. */
+	unsigned int link_count;
 };
 
 struct ual_host_config {
@@ -130,6 +144,9 @@ void ual_host_destroy(struct ual_host *host);
 struct ual_host_accel *ual_host_find_accel(const struct ual_host *host, unsigned int id);
 struct ual_host_plane *ual_host_find_plane(const struct ual_host *host, unsigned int plane);
 
+/** Whether the host gives a `mac` for this port. Of several ports, it is the first one's. */
+bool ual_host_mac_applies(const struct ual_pod_host *host, const struct ual_pod_port *port);
+
 /**
  * Runs fn(arg) on a worker's thread between two bursts, waking it if need be, and waits for it to
  * return. `fn` must be brief and must not block. Any thread but a worker's may call; callers take
@@ -145,5 +162,5 @@ struct ual_worker_load ual_host_worker_load(struct ual_host *host, unsigned int 
 /** How many link ends the host has. */
 unsigned int ual_host_link_count(const struct ual_host *host);
 
-/** Fills in ual_host_link_count() entries, always in the same order. */
+/** Fills in ual_host_link_count() entries, in the order of `links`. */
 void ual_host_link_status(struct ual_host *host, struct ual_link_status *links);

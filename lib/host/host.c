@@ -1,0 +1,273 @@
+/* Makes and frees what host_plan.c has listed. */
+#include "host/host_plan.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "host/mailbox.h"
+
+static int
+create_worker(struct ual_host_worker *worker, struct ual_error *error)
+{
+	worker->mailbox = ual_mailbox_create();
+	worker->load = aligned_alloc(UAL_CACHE_LINE, UAL_CACHE_LINE);
+	if (worker->mailbox == NULL || worker->load == NULL)
+		return ual_host_no_memory(error);
+	*worker->load = (struct ual_worker_load){0};
+	return 0;
+}
+
+static int
+create_accel(const struct ual_pod *pod, struct ual_host_accel *accel, struct ual_error *error)
+{
+	uint64_t bytes = pod->memory + UAL_HOST_STAGING_BYTES;
+	char name[32];
+
+	accel->ports = calloc(pod->planes, sizeof(*accel->ports));
+	if (accel->ports == NULL)
+		return ual_host_no_memory(error);
+
+	snprintf(name, sizeof(name), "ualpod-accelerator-%u", accel->id);
+	accel->memory_fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	if (accel->memory_fd < 0 || ftruncate(accel->memory_fd, (off_t)bytes) < 0 ||
+	    fcntl(accel->memory_fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
+		return ual_error_errno(error, "cannot make the memory of accelerator %u",
+				       accel->id);
+
+	void *base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE,
+			  accel->memory_fd, 0);
+
+	if (base == MAP_FAILED)
+		return ual_error_errno(error, "cannot map the %s of accelerator %u",
+				       ual_format_size(pod->memory).text, accel->id);
+	accel->memory = (struct ual_memory){
+		.base = base,
+		.bytes = pod->memory,
+		.open_bytes = pod->open_memory,
+		.local_bytes = bytes,
+	};
+	return 0;
+}
+
+/* Each accelerator takes a descriptor, and the usual soft limit is 1,024. */
+static void
+raise_file_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
+int
+ual_host_create(const struct ual_host_config *config, struct ual_host **result,
+		struct ual_error *error)
+{
+	struct ual_host *host = calloc(1, sizeof(*host));
+
+	if (host == NULL)
+		return ual_host_no_memory(error);
+	raise_file_limit();
+
+	int ret = ual_host_plan(host, config, error);
+
+	for (unsigned int i = 0; i < host->worker_count && ret == 0; i++)
+		ret = create_worker(&host->workers[i], error);
+	for (unsigned int i = 0; i < host->accel_count && ret == 0; i++)
+		ret = create_accel(host->pod, &host->accels[i], error);
+	if (ret < 0) {
+		ual_host_destroy(host);
+		return ret;
+	}
+	*result = host;
+	return 0;
+}
+
+static int
+wire_engine(struct ual_host *host, unsigned int worker, uint64_t now, struct ual_error *error)
+{
+	const struct ual_pod *pod = host->pod;
+	struct ual_engine_config config = {
+		.pod = pod->pod_id,
+		.link_timeout = pod->link_timeout,
+		.transaction_timeout = pod->transaction_timeout,
+		.collective_timeout = pod->collective_timeout,
+	};
+
+	for (unsigned int i = 0; i < host->nic_count; i++)
+		if (host->nics[i].worker == worker)
+			config.max_links += host->nics[i].link_count;
+	if (getrandom(&config.seed, sizeof(config.seed), 0) != sizeof(config.seed))
+		return ual_error_errno(error, "cannot get random numbers");
+
+	host->workers[worker].engine = ual_engine_create(&config);
+	if (host->workers[worker].engine == NULL)
+		return ual_host_no_memory(error);
+	ual_engine_set_time(host->workers[worker].engine, now);
+	return 0;
+}
+
+static int
+wire_nic(struct ual_host *host, struct ual_host_nic *nic, struct ual_error *error)
+{
+	struct ual_iface_config config = {.ethertype = host->pod->ethertype, .mtu = nic->info.mtu};
+
+	if (config.mtu < UAL_MIN_MTU)
+		return ual_error_set(error, -ERANGE,
+				     "%s has an MTU of %u, too small for a flit; raise it to %u or "
+				     "more",
+				     nic->name, config.mtu, UAL_MIN_MTU);
+	memcpy(config.mac, nic->info.mac, UAL_MAC_BYTES);
+	nic->iface = ual_iface_create(host->workers[nic->worker].engine, &config);
+	return nic->iface != NULL ? 0 : ual_host_no_memory(error);
+}
+
+/* Members of a virtual pod reach each other and themselves. Every other route stays denied. */
+static void
+open_routes(const struct ual_pod_vpod *vpod, struct ual_switch *sw)
+{
+	const struct ual_ids *ids = &vpod->accelerators;
+
+	for (unsigned int from = 0; from < ids->count; from++)
+		for (unsigned int to = 0; to < ids->count; to++)
+			ual_switch_set_route(sw, ids->id[from], ids->id[to],
+					     (struct ual_route){.egress = ids->id[to]});
+}
+
+static int
+wire_plane(struct ual_host *host, struct ual_host_plane *plane, struct ual_error *error)
+{
+	plane->sw = ual_switch_create(host->workers[plane->worker].engine, plane->plane);
+	if (plane->sw == NULL)
+		return ual_host_no_memory(error);
+	for (unsigned int i = 0; i < host->pod->vpod_count; i++)
+		open_routes(&host->pod->vpods[i], plane->sw);
+	return 0;
+}
+
+static struct ual_link *
+add_accel_port(struct ual_host *host, const struct ual_host_link *end,
+	       const struct ual_link_config *link)
+{
+	struct ual_host_accel *accel = ual_host_find_accel(host, end->local);
+	struct ual_host_port *port = &accel->ports[end->plane];
+	struct ual_port_config config = {
+		.link = *link,
+		.id = end->local,
+		.partner = end->partner,
+		.plane = end->plane,
+		.planes = host->pod_planes,
+		.memory = accel->memory,
+	};
+
+	port->worker = host->nics[end->nic].worker;
+	port->port = ual_port_create(host->workers[port->worker].engine, &config);
+	return port->port != NULL ? ual_port_link(port->port) : NULL;
+}
+
+static int
+wire_link(struct ual_host *host, struct ual_host_link *end, struct ual_error *error)
+{
+	const struct ual_pod_host *peer = ual_host_of_end(host->pod, end->plane, end->partner);
+	const struct ual_host_nic *nic = &host->nics[end->nic];
+	struct ual_link_config config = {.iface = nic->iface};
+
+	if (nic->port != NULL && ual_host_mac_applies(peer, ual_pod_host_port(peer, end->plane)))
+		memcpy(config.partner_mac, peer->mac, UAL_MAC_BYTES);
+	if (end->local == UAL_SWITCH_ID)
+		end->link = ual_switch_add_port(ual_host_find_plane(host, end->plane)->sw,
+						end->partner, &config);
+	else
+		end->link = add_accel_port(host, end, &config);
+	return end->link != NULL ? 0 : ual_host_no_memory(error);
+}
+
+int
+ual_host_wire(struct ual_host *host, uint64_t now, struct ual_error *error)
+{
+	int ret = 0;
+
+	for (unsigned int i = 0; i < host->worker_count && ret == 0; i++)
+		ret = wire_engine(host, i, now, error);
+	for (unsigned int i = 0; i < host->nic_count && ret == 0; i++)
+		ret = wire_nic(host, &host->nics[i], error);
+	for (unsigned int i = 0; i < host->plane_count && ret == 0; i++)
+		ret = wire_plane(host, &host->planes[i], error);
+	for (unsigned int i = 0; i < host->link_count && ret == 0; i++)
+		ret = wire_link(host, &host->links[i], error);
+	return ret;
+}
+
+static void
+destroy_accel(struct ual_host_accel *accel)
+{
+	if (accel->memory.base != NULL)
+		munmap(accel->memory.base, accel->memory.local_bytes);
+	if (accel->memory_fd >= 0)
+		close(accel->memory_fd);
+	free(accel->ports);
+}
+
+void
+ual_host_destroy(struct ual_host *host)
+{
+	if (host == NULL)
+		return;
+	for (unsigned int i = 0; i < host->worker_count; i++) {
+		if (host->workers[i].engine != NULL)
+			ual_engine_destroy(host->workers[i].engine);
+		ual_mailbox_destroy(host->workers[i].mailbox);
+		free(host->workers[i].load);
+	}
+	for (unsigned int i = 0; i < host->accel_count; i++)
+		destroy_accel(&host->accels[i]);
+	for (unsigned int i = 0; i < host->nic_count; i++)
+		free(host->nics[i].name);
+	free(host->workers);
+	free(host->nics);
+	free(host->planes);
+	free(host->accels);
+	free(host->links);
+	free(host);
+}
+
+static int
+compare_accel(const void *id, const void *accel)
+{
+	unsigned int a = *(const unsigned int *)id;
+	unsigned int b = ((const struct ual_host_accel *)accel)->id;
+
+	return (a > b) - (a < b);
+}
+
+struct ual_host_accel *
+ual_host_find_accel(const struct ual_host *host, unsigned int id)
+{
+	return bsearch(&id, host->accels, host->accel_count, sizeof(*host->accels), compare_accel);
+}
+
+struct ual_host_plane *
+ual_host_find_plane(const struct ual_host *host, unsigned int plane)
+{
+	for (unsigned int i = 0; i < host->plane_count; i++)
+		if (host->planes[i].plane == plane)
+			return &host->planes[i];
+	return NULL;
+}
+
+bool
+ual_host_mac_applies(const struct ual_pod_host *host, const struct ual_pod_port *port)
+{
+	static const uint8_t none[UAL_MAC_BYTES];
+
+	return memcmp(host->mac, none, UAL_MAC_BYTES) != 0 &&
+	       (host->port_count == 0 ||
+		(port != NULL && strcmp(port->device, host->ports[0].device) == 0));
+}

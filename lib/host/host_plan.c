@@ -1,0 +1,296 @@
+#include "host/host_plan.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "util/log.h"
+
+struct planner {
+	struct ual_host *host;
+	const struct ual_pod *pod;
+	const struct ual_pod_host *self; /* NULL for UAL_HOST_ALL. */
+	struct ual_error *error;
+};
+
+static bool
+is_here(const struct planner *p, const struct ual_pod_host *host)
+{
+	return host != NULL && (p->self != NULL ? host == p->self : !host->external);
+}
+
+/* The first setting that a valid pod file may have but a daemon cannot honour, or NULL. */
+static const char *
+unsupported_setting(const struct ual_host *host)
+{
+	const struct ual_pod *pod = host->pod;
+
+	if (pod->encapsulation != UAL_ENCAP_ETHERNET)
+		return "encapsulation: udp";
+	if (pod->vlan != 0)
+		return "vlan";
+	if (pod->recovery != UAL_RECOVERY_AUTO)
+		return "recovery: spec";
+	for (unsigned int i = 0; i < pod->vpod_count; i++)
+		if (pod->vpods[i].security != UAL_SECURITY_OFF)
+			return "security";
+	for (unsigned int i = 0; i < pod->host_count; i++)
+		if (pod->hosts[i].control != NULL && strcmp(pod->hosts[i].name, host->name) == 0)
+			return "control";
+	for (unsigned int i = 0; i < host->nic_count; i++) {
+		const struct ual_pod_port *port = host->nics[i].port;
+
+		if (port && (port->kind == UAL_PORT_AF_XDP || port->kind == UAL_PORT_KERNEL_UDP))
+			return port->text;
+	}
+	return NULL;
+}
+
+static int
+find_self(struct planner *p, const char *name)
+{
+	p->host->name = UAL_HOST_ALL;
+	if (strcmp(name, UAL_HOST_ALL) == 0)
+		return 0;
+	p->self = ual_pod_find_host(p->pod, name, p->error);
+	if (p->self == NULL)
+		return -EINVAL;
+	if (p->self->external)
+		return ual_error_set(p->error, -EINVAL,
+				     "%s:%u: host %s is external, so something else runs it; "
+				     "remove 'external' to run it here",
+				     p->pod->source, p->self->line, name);
+	p->host->name = p->self->name;
+	return 0;
+}
+
+static int
+list_devices(struct planner *p)
+{
+	const struct ual_ids *ids = &p->pod->accelerators;
+	struct ual_host *host = p->host;
+
+	host->planes = calloc(p->pod->planes, sizeof(*host->planes));
+	host->accels = calloc(ids->count, sizeof(*host->accels));
+	if (host->planes == NULL || host->accels == NULL)
+		return ual_host_no_memory(p->error);
+
+	for (unsigned int plane = 0; plane < p->pod->planes; plane++)
+		if (is_here(p, ual_pod_plane_host(p->pod, plane)))
+			host->planes[host->plane_count++].plane = plane;
+	for (unsigned int i = 0; i < ids->count; i++)
+		if (is_here(p, ual_pod_accelerator_host(p->pod, ids->id[i])))
+			host->accels[host->accel_count++] =
+				(struct ual_host_accel){.id = ids->id[i], .memory_fd = -1};
+
+	if (host->plane_count == 0 && host->accel_count == 0)
+		return ual_error_set(p->error, -EINVAL,
+				     "%s: host %s has no accelerator or switch plane to run",
+				     p->pod->source, host->name);
+	return 0;
+}
+
+/* A host's cores are those of its own machine, so UAL_HOST_ALL takes none from the file. */
+static int
+list_workers(struct planner *p, const struct ual_host_config *config)
+{
+	struct ual_host *host = p->host;
+	unsigned int planes = host->accel_count != 0 ? p->pod->planes : host->plane_count;
+	unsigned int cores = config->core_count;
+
+	if (cores == 0 && p->self != NULL)
+		cores = p->self->cores.count;
+	if (cores > planes)
+		ual_log(UAL_LOG_WARNING,
+			"using only %u of %u cores, as a plane belongs to one; add planes", planes,
+			cores);
+
+	unsigned int count = cores == 0 ? 1 : ual_min(cores, planes);
+
+	host->workers = calloc(count, sizeof(*host->workers));
+	if (host->workers == NULL)
+		return ual_host_no_memory(p->error);
+	host->worker_count = count;
+	for (unsigned int i = 0; i < count; i++) {
+		if (config->core_count != 0)
+			host->workers[i].core = (int)config->cores[i];
+		else
+			host->workers[i].core = cores != 0 ? p->self->cores.id[i] : -1;
+	}
+	return 0;
+}
+
+/* With an ID of the user's choice, a memif is one connection that carries every link. */
+static bool
+is_point_to_point(const struct ual_pod_port *port)
+{
+	return port->kind == UAL_PORT_MEMIF && strncmp(port->args, "id=", 3) != 0 &&
+	       strstr(port->args, ",id=") == NULL;
+}
+
+/* The switch's host listens, or on a direct link the host that is first in the file. */
+static void
+describe_memif(const struct ual_pod *pod, const struct ual_host_link *end,
+	       const struct ual_pod_host *peer, struct ual_host_nic *nic)
+{
+	nic->memif_server = pod->direct ? nic->owner < peer : end->local == UAL_SWITCH_ID;
+	if (!is_point_to_point(nic->port))
+		return;
+
+	const struct ual_pod_host *server = nic->memif_server ? nic->owner : peer;
+	const struct ual_pod_host *client = nic->memif_server ? peer : nic->owner;
+	unsigned int rank = (client - pod->hosts) - (client > server);
+
+	nic->peer = peer;
+	nic->memif_id = rank * pod->planes + end->plane;
+}
+
+static bool
+same_nic(const struct ual_host_nic *a, const struct ual_host_nic *b)
+{
+	if (a->port == NULL || b->port == NULL)
+		return a->port == b->port && a->worker == b->worker;
+	return a->port->kind == b->port->kind && strcmp(a->port->device, b->port->device) == 0 &&
+	       a->peer == b->peer && a->memif_id == b->memif_id;
+}
+
+static char *
+nic_name(const struct ual_host_nic *nic, unsigned int plane)
+{
+	char *name;
+
+	if (nic->peer == NULL)
+		return strdup(nic->port != NULL ? nic->port->text : "loopback");
+	if (asprintf(&name, "%s (%s, plane %u)", nic->port->text, nic->peer->name, plane) < 0)
+		return NULL;
+	return name;
+}
+
+/* Returns the index of the NIC, which is added if it is new. */
+static int
+intern_nic(struct planner *p, const struct ual_host_nic *nic, unsigned int plane)
+{
+	struct ual_host *host = p->host;
+
+	for (unsigned int i = 0; i < host->nic_count; i++) {
+		if (!same_nic(&host->nics[i], nic))
+			continue;
+		if (host->nics[i].worker == nic->worker)
+			return (int)i;
+		return ual_error_set(p->error, -EINVAL,
+				     "%s:%u: several cores cannot share the port %s; list one port "
+				     "for each plane under 'ports', or give one core",
+				     p->pod->source, nic->owner->line, nic->port->text);
+	}
+
+	struct ual_host_nic *nics = reallocarray(host->nics, host->nic_count + 1, sizeof(*nics));
+
+	if (nics == NULL)
+		return ual_host_no_memory(p->error);
+	host->nics = nics;
+	nics[host->nic_count] = *nic;
+	nics[host->nic_count].name = nic_name(nic, plane);
+	if (nics[host->nic_count].name == NULL)
+		return ual_host_no_memory(p->error);
+	return (int)host->nic_count++;
+}
+
+static int
+add_link(struct planner *p, unsigned int worker, struct ual_host_link end)
+{
+	const struct ual_pod_host *peer = ual_host_of_end(p->pod, end.plane, end.partner);
+	struct ual_host_nic nic = {
+		.worker = worker,
+		.owner = ual_host_of_end(p->pod, end.plane, end.local),
+	};
+
+	if (!is_here(p, peer)) {
+		nic.port = ual_pod_host_port(nic.owner, end.plane);
+		if (nic.port == NULL)
+			return ual_error_set(p->error, -EINVAL,
+					     "%s:%u: host %s has no port with which to reach %s; "
+					     "add one, such as port: \"af_packet:eth1\"%s",
+					     p->pod->source, nic.owner->line, nic.owner->name,
+					     peer->name,
+					     peer->external ? "" : ", or use --host " UAL_HOST_ALL);
+		if (nic.port->kind == UAL_PORT_MEMIF)
+			describe_memif(p->pod, &end, peer, &nic);
+	}
+
+	int index = intern_nic(p, &nic, end.plane);
+
+	if (index < 0)
+		return index;
+	end.nic = index;
+	p->host->nics[index].link_count++;
+	p->host->links[p->host->link_count++] = end;
+	return 0;
+}
+
+static int
+add_plane_links(struct planner *p, unsigned int plane, unsigned int worker)
+{
+	const struct ual_ids *ids = &p->pod->accelerators;
+	struct ual_host_plane *here = ual_host_find_plane(p->host, plane);
+	struct ual_host_link end = {.plane = plane, .local = UAL_SWITCH_ID};
+	int ret = 0;
+
+	if (here != NULL) {
+		here->worker = worker;
+		for (unsigned int i = 0; i < ids->count && ret == 0; i++) {
+			end.partner = ids->id[i];
+			ret = add_link(p, worker, end);
+		}
+	}
+	for (unsigned int i = 0; i < p->host->accel_count && ret == 0; i++) {
+		end.local = p->host->accels[i].id;
+		end.partner =
+			p->pod->direct ? ual_pod_direct_peer(p->pod, end.local) : UAL_SWITCH_ID;
+		ret = add_link(p, worker, end);
+	}
+	return ret;
+}
+
+static int
+list_links(struct planner *p)
+{
+	struct ual_host *host = p->host;
+	size_t count = (size_t)host->plane_count * p->pod->accelerators.count +
+		       (size_t)host->accel_count * p->pod->planes;
+	unsigned int dealt = 0;
+	int ret = 0;
+
+	host->links = calloc(count, sizeof(*host->links));
+	if (host->links == NULL)
+		return ual_host_no_memory(p->error);
+	for (unsigned int plane = 0; plane < p->pod->planes && ret == 0; plane++)
+		if (host->accel_count != 0 || ual_host_find_plane(host, plane) != NULL)
+			ret = add_plane_links(p, plane, dealt++ % host->worker_count);
+	return ret;
+}
+
+int
+ual_host_plan(struct ual_host *host, const struct ual_host_config *config, struct ual_error *error)
+{
+	struct planner p = {.host = host, .pod = config->pod, .error = error};
+	int ret;
+
+	host->pod = config->pod;
+	host->pod_planes = config->pod->planes;
+	ret = find_self(&p, config->name);
+	if (ret == 0)
+		ret = list_devices(&p);
+	if (ret == 0)
+		ret = list_workers(&p, config);
+	if (ret == 0)
+		ret = list_links(&p);
+	if (ret < 0)
+		return ret;
+
+	const char *setting = unsupported_setting(host);
+
+	if (setting != NULL)
+		return ual_error_set(error, -EINVAL,
+				     "%s: this version cannot run a pod with '%s'; remove that",
+				     p.pod->source, setting);
+	return 0;
+}

@@ -1,0 +1,6 @@
+lib_sources += files(
+  'host.c',
+  'host_call.c',
+  'host_plan.c',
+  'mailbox.c',
+)
