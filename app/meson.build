@@ -3,4 +3,4 @@ app_sources = files(
   'main.c',
 )
 
-ualpod = executable('ualpod', app_sources, dependencies: [lib_ual], install: true)
+ualpod = executable('ualpod', app_sources, dependencies: [lib_pmd, lib_ual], install: true)

@@ -36,5 +36,5 @@ int ual_daemon_start(const struct ual_daemon_config *config, struct ual_daemon *
 /** For snapshots and ual_host_call(). It lives as long as the daemon. */
 struct ual_host *ual_daemon_host(const struct ual_daemon *daemon);
 
-/** Ends the threads, closes the ports, removes the sockets and frees everything. Takes NULL. */
+/** Ends the threads, closes the ports, removes the sockets and frees the host. Takes NULL. */
 void ual_daemon_stop(struct ual_daemon *daemon);

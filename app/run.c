@@ -1,0 +1,182 @@
+#include <errno.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cli.h"
+#include "commands.h"
+#include "control/client.h"
+#include "daemon.h"
+#include "util/clock.h"
+#include "util/log.h"
+
+#define LOG_PERIOD (200 * UAL_MS)
+
+/* In the order of enum ual_idle_policy. */
+static const char *const idle_names[] = {"auto", "spin", "yield", "sleep", NULL};
+
+/* What was last logged of a link. */
+struct link_note {
+	bool up;
+	uint64_t downs;
+};
+
+static struct ual_text
+link_name(const struct ual_link_status *link)
+{
+	struct ual_text name;
+
+	if (link->local == UAL_SWITCH_ID)
+		snprintf(name.text, sizeof(name.text), "switch to accelerator %u", link->partner);
+	else if (link->partner == UAL_SWITCH_ID)
+		snprintf(name.text, sizeof(name.text), "accelerator %u to switch", link->local);
+	else
+		snprintf(name.text, sizeof(name.text), "accelerator %u to %u", link->local,
+			 link->partner);
+	return name;
+}
+
+/* The counter shows a link that went down and came back between two looks. */
+static void
+log_link_change(const struct ual_link_status *link, struct link_note *note)
+{
+	bool fell = link->counters[UAL_C_LINK_DOWNS] != note->downs;
+
+	if (fell)
+		ual_log(UAL_LOG_WARNING, "plane %u, %s: link down: %s", link->plane,
+			link_name(link).text, link->last_down != NULL ? link->last_down : "reset");
+	if (link->up && (fell || !note->up))
+		ual_log(UAL_LOG_INFO, "plane %u, %s: link up", link->plane, link_name(link).text);
+	*note = (struct link_note){link->up, link->counters[UAL_C_LINK_DOWNS]};
+}
+
+static void
+log_ports(const struct ual_host *host)
+{
+	for (unsigned int i = 0; i < host->nic_count; i++) {
+		const struct ual_host_nic *nic = &host->nics[i];
+		const uint8_t *mac = nic->info.mac;
+
+		if (nic->port != NULL)
+			ual_log(UAL_LOG_INFO, "%s: %02x:%02x:%02x:%02x:%02x:%02x, MTU %u",
+				nic->name, mac[0], mac[1], mac[2], mac[3], mac[4], mac[5],
+				nic->info.mtu);
+	}
+}
+
+static int
+watch_until_signal(struct ual_host *host, const sigset_t *signals)
+{
+	const struct timespec period = ual_timespec(LOG_PERIOD);
+	struct ual_link_status *links = calloc(host->link_count, sizeof(*links));
+	struct link_note *notes = calloc(host->link_count, sizeof(*notes));
+	int status =
+		links != NULL && notes != NULL ? CLI_DONE : cli_fail(CLI_FAILED, "out of memory");
+
+	while (status == CLI_DONE && sigtimedwait(signals, NULL, &period) < 0) {
+		ual_host_link_status(host, links);
+		for (unsigned int i = 0; i < host->link_count; i++)
+			log_link_change(&links[i], &notes[i]);
+	}
+	free(links);
+	free(notes);
+	return status;
+}
+
+static int
+serve(const struct ual_daemon_config *config)
+{
+	struct ual_daemon *daemon;
+	struct ual_error error;
+	sigset_t signals;
+
+	/* Blocked from the start, so that even an early signal ends in a clean exit. */
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGTERM);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	signal(SIGPIPE, SIG_IGN);
+
+	int ret = ual_daemon_start(config, &daemon, &error);
+
+	if (ret < 0)
+		return cli_fail(ret == -EINVAL ? CLI_USAGE : CLI_FAILED, "%s", error.message);
+
+	struct ual_host *host = ual_daemon_host(daemon);
+
+	log_ports(host);
+	ual_log(UAL_LOG_INFO, "host %s answers on %s", host->name, config->socket_path);
+	puts("ready");
+	fflush(stdout);
+
+	int status = watch_until_signal(host, &signals);
+
+	ual_daemon_stop(daemon);
+	return status;
+}
+
+static int
+run_host(const char *path, struct ual_daemon_config config, const struct ual_ids *cores)
+{
+	const char *directory = getenv("XDG_RUNTIME_DIR");
+	unsigned int core_list[UAL_POD_MAX_CORES];
+	char socket_path[PATH_MAX];
+	struct ual_error error;
+	struct ual_pod *pod = ual_pod_load(path, &error);
+
+	if (pod == NULL)
+		return cli_fail(CLI_USAGE, "%s", error.message);
+	config.host.pod = pod;
+	config.host.cores = core_list;
+	config.host.core_count = cores->count;
+	for (unsigned int i = 0; i < cores->count; i++)
+		core_list[i] = cores->id[i];
+
+	config.socket_path = ual_control_path(config.socket_path);
+	if (config.socket_path == NULL) {
+		snprintf(socket_path, sizeof(socket_path), "%s/ualpod-%u-%s.sock",
+			 directory != NULL && directory[0] == '/' ? directory : "/tmp", pod->pod_id,
+			 config.host.name);
+		config.socket_path = socket_path;
+	}
+
+	int status = serve(&config);
+
+	ual_pod_free(pod);
+	return status;
+}
+
+int
+cmd_run(int argc, char **argv)
+{
+	struct ual_daemon_config config = {0};
+	struct ual_ids cores = {0};
+	const char *path = NULL;
+	int idle = UAL_IDLE_AUTO;
+	const struct cli_option options[] = {
+		{"POD", .string = &path, .operand = true, .required = true, .help = "the pod file"},
+		{"host", .string = &config.host.name, .required = true, .value = "NAME",
+		 .help = "a host of the pod, or 'all' for every host in this one process"},
+		{"socket", .string = &config.socket_path, .value = "PATH",
+		 .help = "where to answer; default $" UAL_SOCKET_VARIABLE
+			 ", or else ualpod-POD_ID-NAME.sock in $XDG_RUNTIME_DIR or /tmp"},
+		{"cores", .ids = &cores, .max = UAL_POD_MAX_CORES - 1,
+		 .help = "pin workers to these cores; default: the host's 'cores'"},
+		{"idle", .choice = &idle, .choices = idle_names,
+		 .help = "what an idle worker does; default auto: spin if pinned, or else sleep"},
+		{0},
+	};
+	const struct cli_usage usage = {
+		"Runs one host of a pod until SIGINT or SIGTERM. Prints 'ready' once its socket\n"
+		"answers, and logs links as they come and go. Hosts may start in any order.",
+		"ualpod run pod.yaml --host node0 --socket /tmp/node0.sock",
+	};
+	int status = cli_parse(argc, argv, &usage, options);
+
+	config.idle = idle;
+	if (status == CLI_CONTINUE)
+		status = run_host(path, config, &cores);
+	ual_ids_free(&cores);
+	return status;
+}

@@ -1,0 +1,192 @@
+#include "eal.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include <rte_eal.h>
+#include <rte_errno.h>
+#include <rte_hypervisor.h>
+#include <rte_log.h>
+#include <rte_pci.h>
+
+#include "util/log.h"
+
+#define BASE_MEMORY_MIB 16 /* For all but buffers. */
+#define MAX_ARGS (16 + RTE_MAX_ETHPORTS)
+
+/* DPDK's log goes here. The stream's lock guards `first_error`. */
+static FILE *log_stream;
+static char first_error[256];
+
+/* EAL may keep pointers into its arguments. */
+static char *args[MAX_ARGS];
+static int arg_count;
+
+static ssize_t
+take_log(void *cookie __rte_unused, const char *text, size_t size)
+{
+	const char *end = memchr(text, '\n', size);
+	int length = (int)(end != NULL ? (size_t)(end - text) : size);
+
+	ual_log(UAL_LOG_DEBUG, "DPDK: %.*s", length, text);
+	if (first_error[0] == '\0' && rte_log_cur_msg_loglevel() <= (int)RTE_LOG_ERR)
+		snprintf(first_error, sizeof(first_error), "%.*s", length, text);
+	return (ssize_t)size;
+}
+
+void
+ual_eal_clear_log(void)
+{
+	flockfile(log_stream);
+	first_error[0] = '\0';
+	funlockfile(log_stream);
+}
+
+int
+ual_eal_error(struct ual_error *error, int code, const char *what)
+{
+	flockfile(log_stream);
+	ual_error_set(error, -EIO, "%s: %s", what,
+		      first_error[0] != '\0' ? first_error : rte_strerror(-code));
+	funlockfile(log_stream);
+	return -EIO;
+}
+
+/* Without memory the argument is NULL, which ual_eal_start() looks for. */
+static ual_printf_like(1, 2) void add_arg(const char *format, ...)
+{
+	va_list list;
+
+	va_start(list, format);
+	if (vasprintf(&args[arg_count], format, list) < 0)
+		args[arg_count] = NULL;
+	arg_count++;
+	va_end(list);
+}
+
+/* One lcore, free to run wherever this thread may. Otherwise EAL would pin it to a core. */
+static void
+add_lcore_arg(void)
+{
+	char list[CPU_SETSIZE * sizeof("1023,")] = "";
+	size_t used = 0;
+	cpu_set_t cpus;
+
+	CPU_ZERO(&cpus);
+	sched_getaffinity(0, sizeof(cpus), &cpus);
+	for (unsigned int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+		if (CPU_ISSET(cpu, &cpus))
+			used += sprintf(list + used, "%s%u", used != 0 ? "," : "", cpu);
+	add_arg("--lcores=0@(%s)", list);
+}
+
+static int
+check_pci_device(const struct ual_pod_port *port, struct ual_error *error)
+{
+	struct rte_pci_addr address;
+	char name[PCI_PRI_STR_SIZE];
+	char path[64];
+
+	if (rte_pci_addr_parse(port->device, &address) != 0)
+		return ual_error_set(error, -EINVAL, "%s: not a PCI address; see lspci -D",
+				     port->text);
+	rte_pci_device_name(&address, name, sizeof(name));
+	snprintf(path, sizeof(path), "/sys/bus/pci/devices/%s", name);
+	if (access(path, F_OK) < 0)
+		return ual_error_set(error, -ENODEV,
+				     "%s: this machine has no such device; see lspci -D",
+				     port->text);
+	return 0;
+}
+
+/* Returns how many PCI ports there are. */
+static int
+add_pci_args(const struct ual_host *host, struct ual_error *error)
+{
+	int count = 0;
+
+	for (unsigned int i = 0; i < host->nic_count; i++) {
+		const struct ual_pod_port *port = host->nics[i].port;
+
+		if (port == NULL || port->kind != UAL_PORT_PCI)
+			continue;
+
+		int ret = check_pci_device(port, error);
+
+		if (ret < 0)
+			return ret;
+		add_arg("--allow=%s%s%s", port->device, port->args[0] ? "," : "", port->args);
+		count++;
+	}
+	return count;
+}
+
+static void
+add_common_args(void)
+{
+	add_arg("--no-telemetry");
+	add_arg("--log-level=*:%s", ual_log_level() == UAL_LOG_DEBUG ? "info" : "error");
+	add_lcore_arg();
+	/* On Hyper-V this driver would otherwise take every interface that it can find. */
+	if (rte_hypervisor_get() == RTE_HYPERVISOR_HYPERV)
+		add_arg("--vdev=net_vdev_netvsc,ignore=1");
+}
+
+static int
+build_args(const struct ual_host *host, uint64_t memory, struct ual_error *error)
+{
+	add_arg("ualpod");
+	add_common_args();
+
+	int pci_ports = add_pci_args(host, error);
+
+	if (pci_ports > 0) {
+		add_arg("--in-memory"); /* Huge pages, taken as they are needed. */
+	} else if (pci_ports == 0) {
+		add_arg("--no-pci");
+		add_arg("--no-huge");
+		add_arg("--no-shconf");
+		add_arg("--iova-mode=va");
+		add_arg("-m%u", BASE_MEMORY_MIB + (unsigned int)ual_div_up(memory, 1 << 20));
+	}
+	for (int i = 0; i < arg_count; i++)
+		if (args[i] == NULL)
+			return ual_error_set(error, -ENOMEM, "out of memory");
+	return pci_ports;
+}
+
+int
+ual_eal_start(const struct ual_host *host, uint64_t memory, struct ual_error *error)
+{
+	static char *argv[MAX_ARGS]; /* EAL rearranges it. */
+
+	if (arg_count != 0)
+		return ual_error_set(error, -EALREADY, "a process can start only one daemon");
+	if (host->nic_count > RTE_MAX_ETHPORTS)
+		return ual_error_set(error, -EINVAL,
+				     "host %s needs %u ports, and DPDK allows %u; use fewer planes "
+				     "or fewer memif peers",
+				     host->name, host->nic_count, RTE_MAX_ETHPORTS);
+
+	int pci_ports = build_args(host, memory, error);
+
+	if (pci_ports < 0)
+		return pci_ports;
+	log_stream = fopencookie(NULL, "w", (cookie_io_functions_t){.write = take_log});
+	if (log_stream == NULL)
+		return ual_error_errno(error, "cannot open DPDK's log");
+	rte_openlog_stream(log_stream);
+
+	memcpy(argv, args, sizeof(argv));
+	if (rte_eal_init(arg_count, argv) < 0)
+		return ual_eal_error(error, -rte_errno,
+				     pci_ports > 0
+					     ? "cannot start DPDK, which for a pci port needs "
+					       "huge pages and the right to use the device"
+					     : "cannot start DPDK");
+	return 0;
+}

@@ -1,0 +1,163 @@
+/* af_packet: an interface that stays the kernel's, and that we leave as we find it. */
+#include "nic_kind.h"
+
+#include <net/if.h>
+#include <net/if_arp.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <rte_ethdev.h>
+
+#include "util/log.h"
+
+#define SLOT_OVERHEAD 128 /* The kernel's header and the MAC header. */
+#define MIN_SLOTS 256
+#define MAX_RING_BYTES (64 << 20)
+
+#define WINDOW_FLITS 255
+#define FLIT_BYTES 640
+#define CARRIER_HEADER_BYTES (UAL_MIN_MTU - FLIT_BYTES)
+
+static int
+ask_interface(const struct ual_nic *nic, unsigned long request, struct ifreq *answer)
+{
+	const char *name = nic->plan->port->device;
+
+	*answer = (struct ifreq){0};
+	if (strlen(name) >= sizeof(answer->ifr_name))
+		return -ENODEV;
+	memcpy(answer->ifr_name, name, strlen(name));
+
+	int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+	if (fd < 0)
+		return -errno;
+
+	int ret = ioctl(fd, request, answer) < 0 ? -errno : 0;
+
+	close(fd);
+	return ret;
+}
+
+static int
+read_interface(struct ual_nic *nic, struct ual_error *error)
+{
+	struct ual_nic_info *info = &nic->plan->info;
+	const uint8_t *given = ual_nic_given_mac(nic);
+	struct ifreq address;
+	struct ifreq mtu;
+
+	if (ask_interface(nic, SIOCGIFHWADDR, &address) < 0 ||
+	    ask_interface(nic, SIOCGIFMTU, &mtu) < 0)
+		return ual_error_set(error, -ENODEV, "no such interface; see ip link");
+	if (address.ifr_hwaddr.sa_family != ARPHRD_ETHER &&
+	    address.ifr_hwaddr.sa_family != ARPHRD_LOOPBACK)
+		return ual_error_set(error, -ENODEV, "not an Ethernet interface; see ip link");
+
+	memcpy(info->mac, address.ifr_hwaddr.sa_data, UAL_MAC_BYTES);
+	info->mtu = ual_min(info->mtu, mtu.ifr_mtu);
+	if (given != NULL && memcmp(given, info->mac, UAL_MAC_BYTES) != 0)
+		return ual_error_set(error, -EINVAL,
+				     "the host's 'mac' is not the interface's; remove it, or "
+				     "change it to " RTE_ETHER_ADDR_PRT_FMT,
+				     RTE_ETHER_ADDR_BYTES((struct rte_ether_addr *)info->mac));
+	return 0;
+}
+
+static int
+check_permission(struct ual_error *error)
+{
+	int fd = socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0);
+
+	if (fd < 0)
+		return ual_error_errno(error, "needs root, or CAP_NET_RAW and CAP_NET_ADMIN");
+	close(fd);
+	return 0;
+}
+
+/* The kernel drops what does not fit: allow each link a window, and as much for part-full frames.
+ */
+static unsigned int
+slots_wanted(const struct ual_host_nic *plan, unsigned int slot_bytes)
+{
+	unsigned int flits =
+		(ual_max(plan->info.mtu, UAL_MIN_MTU) - CARRIER_HEADER_BYTES) / FLIT_BYTES;
+	uint64_t slots = 2 * ual_div_up(WINDOW_FLITS, flits) * plan->link_count;
+
+	return ual_min(ual_max(slots, MIN_SLOTS), MAX_RING_BYTES / slot_bytes);
+}
+
+static int
+probe_with_ring(struct ual_nic *nic, unsigned int slot_bytes, unsigned int slots,
+		struct ual_error *error)
+{
+	/* The driver takes slots to be contiguous, so they must fill blocks of whole pages. */
+	unsigned int block_slots = (unsigned int)sysconf(_SC_PAGESIZE) / 1024;
+	char defaults[128];
+
+	snprintf(defaults, sizeof(defaults), "iface=%s,framesz=%u,blocksz=%u,framecnt=%u",
+		 nic->plan->port->device, slot_bytes, slot_bytes * block_slots,
+		 (unsigned int)ual_align_up(slots, block_slots));
+	return ual_nic_probe_driver(nic, "net_af_packet", defaults, error);
+}
+
+/* The driver locks both rings in memory. Without privilege, the limit on that sets their size. */
+static int
+probe_deepest(struct ual_nic *nic, struct ual_error *error)
+{
+	unsigned int slot_bytes = ual_align_up(nic->plan->info.mtu + SLOT_OVERHEAD, 1024);
+	unsigned int wanted = slots_wanted(nic->plan, slot_bytes);
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_MEMLOCK, &limit);
+	}
+	for (unsigned int slots = wanted;; slots /= 2) {
+		int ret = probe_with_ring(nic, slot_bytes, slots, error);
+
+		if (ret == 0 && slots < wanted)
+			ual_log(UAL_LOG_WARNING,
+				"%s: its ring holds %u frames rather than %u, so bursts may be "
+				"lost "
+				"and replayed; raise ulimit -l",
+				nic->plan->name, slots, wanted);
+		if (ret == 0 || slots < 2 * UAL_NIC_BURST)
+			return ret;
+	}
+}
+
+static int
+probe(struct ual_nic *nic, struct ual_error *error)
+{
+	struct ifreq flags;
+	int ret = read_interface(nic, error);
+
+	if (ret == 0)
+		ret = check_permission(error);
+	if (ret == 0)
+		ret = probe_deepest(nic, error);
+	/* Starting a port imposes ethdev's idea of this flag, so tell it what somebody else set. */
+	if (ret == 0 && ask_interface(nic, SIOCGIFFLAGS, &flags) == 0 &&
+	    (flags.ifr_flags & IFF_PROMISC))
+		rte_eth_promiscuous_enable(nic->port_id);
+	return ret;
+}
+
+/* The driver always reports a link. */
+static void
+sense(const struct ual_nic *nic, struct ual_nic_sample *sample)
+{
+	struct ifreq flags;
+	int ret = ask_interface(nic, SIOCGIFFLAGS, &flags);
+
+	if (ret == 0 || ret == -ENODEV)
+		sample->up = ret == 0 && (flags.ifr_flags & IFF_RUNNING);
+	else
+		sample->up = nic->reported.up; /* Out of descriptors, say: no news. */
+}
+
+const struct ual_nic_kind ual_nic_af_packet = {.probe = probe, .sense = sense};

@@ -1,0 +1,50 @@
+/* What differs between kinds of port. Private to nic*.c. */
+#pragma once
+
+#include "nic.h"
+
+/** A buffer's room for a frame. */
+#define UAL_NIC_BUFFER_BYTES 9216
+
+struct ual_nic_kind {
+	/**
+	 * Makes the port, and sets `port_id`. May lower `info.mtu`, which starts as the most that
+	 * is wanted, and may set `info.mac`; if not, the port is asked.
+	 */
+	int (*probe)(struct ual_nic *nic, struct ual_error *error);
+	/** Optional: corrects what ethdev says of the link. */
+	void (*sense)(const struct ual_nic *nic, struct ual_nic_sample *sample);
+	/**
+	 * The port is ours alone and may have descriptor rings, so its MTU and MAC address are set,
+	 * and it gets buffers to hold. Other kinds copy frames as they pass.
+	 */
+	bool device;
+};
+
+extern const struct ual_nic_kind ual_nic_af_packet;
+extern const struct ual_nic_kind ual_nic_loopback;
+extern const struct ual_nic_kind ual_nic_memif;
+extern const struct ual_nic_kind ual_nic_pci;
+extern const struct ual_nic_kind ual_nic_vdev;
+
+/** The user's value for a driver argument, which ends at a comma or a NUL; or NULL. */
+const char *ual_nic_user_arg(const struct ual_nic *nic, const char *key);
+
+/**
+ * Makes a virtual device of `driver`, with the user's arguments and those of `defaults`
+ * ("key=value,...") that the user has not given.
+ */
+int ual_nic_probe_driver(struct ual_nic *nic, const char *driver, const char *defaults,
+			 struct ual_error *error);
+
+/** Sets `port_id` to that of a device that has been probed. Returns whether there is one. */
+bool ual_nic_find_port(struct ual_nic *nic, const char *device);
+
+/** The address that the pod file gives the NIC, or NULL. */
+const uint8_t *ual_nic_given_mac(const struct ual_nic *nic);
+
+static inline unsigned int
+ual_nic_index(const struct ual_nic *nic)
+{
+	return nic->plan - nic->host->nics;
+}

@@ -1,0 +1,212 @@
+#include "worker.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+
+#include <rte_cycles.h>
+#include <rte_lcore.h>
+
+#include "host/mailbox.h"
+
+/*
+ * UAL_IDLE_SLEEP. Nothing wakes a worker for a frame or a client, so a nap is a share of the time
+ * that it has been idle: it then adds at most that share to a wait that was long already.
+ */
+#define SPIN_TIME (20 * UAL_US)
+#define NAP_SHARE 4
+#define MAX_NAP UAL_MS
+#define TIMER_SLACK UAL_US /* The kernel's default would add 50 us to every nap. */
+
+struct ual_worker {
+	struct ual_engine *engine;
+	struct ual_mailbox *mailbox;
+	struct ual_worker_load *load;
+	struct ual_nic *nics[RTE_MAX_ETHPORTS];
+	unsigned int nic_count;
+	enum ual_idle_policy idle;
+	bool stop;
+
+	uint64_t tick_scale;
+	uint64_t now;
+	uint64_t last_work;
+
+	pthread_t thread;
+} ual_cache_aligned;
+
+/* Nanoseconds in a tick of the TSC, times 2^32. */
+static uint64_t
+tick_scale(void)
+{
+	return (UAL_SECOND << 32) / rte_get_tsc_hz();
+}
+
+static inline uint64_t
+read_clock(uint64_t scale)
+{
+	return (unsigned __int128)rte_rdtsc() * scale >> 32;
+}
+
+uint64_t
+ual_worker_time(void)
+{
+	return read_clock(tick_scale());
+}
+
+/* Charges the time since the last call to `account`. An unpinned worker may see the TSC go back. */
+static inline void
+advance_clock(struct ual_worker *worker, uint64_t *account)
+{
+	uint64_t now = ual_max(read_clock(worker->tick_scale), worker->now);
+
+	*account += now - worker->now;
+	worker->now = now;
+}
+
+/* Returns whether there was work. */
+static inline bool
+turn(struct ual_worker *worker)
+{
+	bool busy = false;
+
+	ual_engine_set_time(worker->engine, worker->now);
+	for (unsigned int i = 0; i < worker->nic_count; i++)
+		busy |= ual_nic_receive(worker->nics[i]);
+	busy |= ual_engine_poll(worker->engine);
+	for (unsigned int i = 0; i < worker->nic_count; i++)
+		busy |= ual_nic_transmit(worker->nics[i], worker->now);
+	ual_mailbox_serve(worker->mailbox);
+	return busy;
+}
+
+static void
+nap(struct ual_worker *worker)
+{
+	uint64_t quiet = worker->now - worker->last_work;
+
+	if (quiet < SPIN_TIME)
+		return;
+	if (ual_engine_sweep(worker->engine)) {
+		worker->last_work = worker->now;
+		return;
+	}
+
+	uint64_t deadline = ual_engine_deadline(worker->engine);
+
+	if (deadline <= worker->now)
+		return;
+	ual_mailbox_sleep(worker->mailbox,
+			  ual_min(ual_min(quiet / NAP_SHARE, MAX_NAP), deadline - worker->now));
+	advance_clock(worker, &worker->load->sleep_ns);
+}
+
+static void
+rest(struct ual_worker *worker)
+{
+	if (worker->idle == UAL_IDLE_YIELD)
+		sched_yield();
+	advance_clock(worker, &worker->load->spin_ns);
+	if (worker->idle == UAL_IDLE_SLEEP)
+		nap(worker);
+}
+
+static void *
+run(void *arg)
+{
+	struct ual_worker *worker = arg;
+
+	/* This gives the thread its mempool caches. Should it fail, the pools work without. */
+	rte_thread_register();
+	prctl(PR_SET_TIMERSLACK, TIMER_SLACK);
+	while (!worker->stop) {
+		if (turn(worker)) {
+			advance_clock(worker, &worker->load->busy_ns);
+			worker->last_work = worker->now;
+		} else {
+			rest(worker);
+		}
+	}
+	rte_thread_unregister();
+	return NULL;
+}
+
+static int
+start_thread(struct ual_worker *worker, unsigned int index, int core)
+{
+	pthread_attr_t attr;
+	char name[24];
+
+	pthread_attr_init(&attr);
+	if (core >= 0) {
+		cpu_set_t cpus;
+
+		CPU_ZERO(&cpus);
+		CPU_SET(core, &cpus);
+		pthread_attr_setaffinity_np(&attr, sizeof(cpus), &cpus);
+	}
+
+	int ret = ual_mailbox_open(worker->mailbox, &worker->thread, &attr, run, worker);
+
+	pthread_attr_destroy(&attr);
+	snprintf(name, sizeof(name), "ual-worker%u", index);
+	if (ret == 0)
+		pthread_setname_np(worker->thread, name);
+	return ret;
+}
+
+int
+ual_worker_start(struct ual_host *host, unsigned int index, struct ual_nic *nics,
+		 enum ual_idle_policy idle, struct ual_worker **result, struct ual_error *error)
+{
+	const struct ual_host_worker *plan = &host->workers[index];
+	struct ual_worker *worker = aligned_alloc(UAL_CACHE_LINE, sizeof(*worker));
+
+	if (worker == NULL)
+		return ual_error_set(error, -ENOMEM, "out of memory");
+	if (idle == UAL_IDLE_AUTO)
+		idle = plan->core >= 0 ? UAL_IDLE_SPIN : UAL_IDLE_SLEEP;
+	*worker = (struct ual_worker){
+		.engine = plan->engine,
+		.mailbox = plan->mailbox,
+		.load = plan->load,
+		.idle = idle,
+		.tick_scale = tick_scale(),
+		.now = ual_worker_time(),
+	};
+	for (unsigned int i = 0; i < host->nic_count; i++)
+		if (host->nics[i].worker == index)
+			worker->nics[worker->nic_count++] = &nics[i];
+
+	int ret = start_thread(worker, index, plan->core);
+
+	if (ret == 0) {
+		*result = worker;
+		return 0;
+	}
+	free(worker);
+	if (ret == -EINVAL)
+		return ual_error_set(error, ret,
+				     "core %d does not exist, or this process may not use it; see "
+				     "lscpu, and change 'cores'",
+				     plan->core);
+	return ual_error_set(error, ret, "cannot start a worker: %s", strerror(-ret));
+}
+
+static void
+ask_to_stop(void *arg)
+{
+	struct ual_worker *worker = arg;
+
+	worker->stop = true;
+}
+
+void
+ual_worker_stop(struct ual_worker *worker)
+{
+	if (worker == NULL)
+		return;
+	ual_mailbox_close(worker->mailbox, worker->thread, ask_to_stop, worker);
+	free(worker);
+}
