@@ -4,6 +4,7 @@
 #include "commands.h"
 
 static const struct cli_command commands[] = {
+	{"check", cmd_check, "validate a pod file"},
 	{0},
 };
 

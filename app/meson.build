@@ -1,4 +1,5 @@
 app_sources = files(
+  'check.c',
   'cli.c',
   'main.c',
 )

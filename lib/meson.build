@@ -5,6 +5,7 @@ lib_sources = []
 foreach dir : [
   'bench',
   'host',
+  'pod',
   'util',
 ]
   subdir(dir)

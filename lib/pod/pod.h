@@ -128,8 +128,8 @@ struct ual_pod {
 };
 
 /**
- * Loads a file. Returns NULL with "FILE:LINE: cause; cure" in `error` if it cannot be read or is
- * wrong in any way, which a command reports with exit status 2.
+ * Loads a file, or standard input for "-". Returns NULL with "FILE:LINE: cause; cure" in `error` if
+ * it cannot be read or is wrong in any way, which a command reports with exit status 2.
  */
 struct ual_pod *ual_pod_load(const char *path, struct ual_error *error);
 
@@ -148,6 +148,15 @@ const struct ual_pod_host *ual_pod_find_host(const struct ual_pod *pod, const ch
 
 /** The port that carries a host's links on a plane; NULL if it has no port or no link there. */
 const struct ual_pod_port *ual_pod_host_port(const struct ual_pod_host *host, unsigned int plane);
+
+/** Whether the file gives the host a `mac`. */
+static inline bool
+ual_pod_host_has_mac(const struct ual_pod_host *host)
+{
+	static const uint8_t unset[UAL_MAC_BYTES];
+
+	return memcmp(host->mac, unset, sizeof(unset)) != 0;
+}
 
 /** NULL if the pod has no such accelerator. */
 static inline const struct ual_pod_host *

@@ -1,0 +1,90 @@
+#include <stdio.h>
+
+#include "cli.h"
+#include "commands.h"
+#include "pod/pod.h"
+
+static const char *
+plural(unsigned int count)
+{
+	return count == 1 ? "" : "s";
+}
+
+static void
+print_ids(const char *label, const struct ual_ids *ids)
+{
+	if (ids->count > 0)
+		printf(" %s %s;", label, ual_format_ids(ids).text);
+}
+
+static void
+print_host(const struct ual_pod_host *host)
+{
+	printf("  host %s:", host->name);
+	print_ids("switch planes", &host->switch_planes);
+	print_ids("accelerators", &host->accelerators);
+	print_ids("cores", &host->cores);
+	if (host->external) {
+		puts(" external");
+		return;
+	}
+	if (host->port_count == 0)
+		printf(" no port, so it runs only with --host " UAL_POD_ALL_HOSTS);
+	else
+		printf(" port%s", plural(host->port_count));
+	for (unsigned int i = 0; i < host->port_count; i++)
+		printf(" %s", host->ports[i].text);
+	putchar('\n');
+}
+
+static void
+print_summary(const struct ual_pod *pod)
+{
+	unsigned int count = pod->accelerators.count;
+
+	printf("%s is valid: pod %u, %u accelerator%s of %s, %u %splane%s\n", pod->source,
+	       pod->pod_id, count, plural(count), ual_format_size(pod->memory).text, pod->planes,
+	       pod->direct ? "direct " : "", plural(pod->planes));
+	for (unsigned int i = 0; i < pod->host_count; i++)
+		print_host(&pod->hosts[i]);
+	for (unsigned int i = 0; i < pod->vpod_count; i++)
+		printf("  virtual pod %s: accelerators %s\n", pod->vpods[i].name,
+		       ual_format_ids(&pod->vpods[i].accelerators).text);
+	for (unsigned int i = 0; i < count; i++)
+		if (ual_pod_accelerator_vpod(pod, pod->accelerators.id[i]) == NULL)
+			printf("  accelerator %u is in no virtual pod, and can reach nobody\n",
+			       pod->accelerators.id[i]);
+}
+
+int
+cmd_check(int argc, char **argv)
+{
+	const char *path = NULL;
+	bool json = false;
+	const struct cli_option options[] = {
+		{"POD", .string = &path, .operand = true, .required = true,
+		 .help = "the pod file, or - for standard input"},
+		{"json", .flag = &json, .help = "print the pod as JSON, with defaults filled in"},
+		{0},
+	};
+	const struct cli_usage usage = {
+		"Validates a pod file, and opens no device. An error gives the line and the cure.",
+		"ualpod check doc/examples/minimal.yaml --json",
+	};
+	int status = cli_parse(argc, argv, &usage, options);
+	struct ual_error error;
+	struct ual_pod *pod;
+
+	if (status != CLI_CONTINUE)
+		return status;
+	pod = ual_pod_load(path, &error);
+	if (pod == NULL)
+		return cli_fail(CLI_USAGE, "%s", error.message);
+	status = CLI_DONE;
+	if (json)
+		status = cli_print_json(ual_pod_to_json(pod));
+	else
+		print_summary(pod);
+	ual_pod_free(pod);
+	return status;
+}

@@ -1,0 +1,165 @@
+/*
+ * A pod as JSON. Every key is present, and is null where there is no value. Jansson's setters fail
+ * on NULL and release what they were given, so a lack of memory travels up as NULL.
+ */
+#include <arpa/inet.h>
+#include <stdio.h>
+
+#include "pod/reader.h"
+
+static json_t *
+append(json_t *array, json_t *value)
+{
+	if (json_array_append_new(array, value) == 0)
+		return array;
+	json_decref(array);
+	return NULL;
+}
+
+static json_t *
+put(json_t *object, const char *key, json_t *value)
+{
+	if (json_object_set_new(object, key, value) == 0)
+		return object;
+	json_decref(object);
+	return NULL;
+}
+
+static json_t *
+string_or_null(const char *text)
+{
+	return text != NULL ? json_string(text) : json_null();
+}
+
+static json_t *
+number_or_null(unsigned int value)
+{
+	return value != 0 ? json_integer(value) : json_null();
+}
+
+static json_t *
+ids_json(const struct ual_ids *ids)
+{
+	json_t *out = json_array();
+
+	for (unsigned int i = 0; i < ids->count; i++)
+		out = append(out, json_integer(ids->id[i]));
+	return out;
+}
+
+static json_t *
+address_json(struct in_addr address, unsigned int prefix)
+{
+	char text[INET_ADDRSTRLEN];
+
+	if (address.s_addr == INADDR_ANY)
+		return json_null();
+	inet_ntop(AF_INET, &address, text, sizeof(text));
+	return prefix != 0 ? json_sprintf("%s/%u", text, prefix) : json_string(text);
+}
+
+static json_t *
+host_json(const struct ual_pod_host *host)
+{
+	bool has_mac = ual_pod_host_has_mac(host);
+	json_t *out = json_object();
+	json_t *ports = host->port_count > 1 ? json_array() : json_null();
+
+	for (unsigned int i = 0; i < host->port_count && host->port_count > 1; i++)
+		ports = append(ports, json_string(host->ports[i].text));
+	out = put(out, "accelerators", ids_json(&host->accelerators));
+	out = put(out, "switch_planes", ids_json(&host->switch_planes));
+	out = put(out, "cores", ids_json(&host->cores));
+	out = put(out, "external", json_boolean(host->external));
+	out = put(out, "port", string_or_null(host->port_count == 1 ? host->ports->text : NULL));
+	out = put(out, "ports", ports);
+	out = put(out, "mac", has_mac ? json_string(ual_format_mac(host->mac).text) : json_null());
+	out = put(out, "ip", address_json(host->ip, host->ip_prefix));
+	out = put(out, "gateway", address_json(host->gateway, 0));
+	return put(out, "control", string_or_null(host->control));
+}
+
+static json_t *
+hosts_json(const struct ual_pod *pod)
+{
+	json_t *out = json_object();
+
+	for (unsigned int i = 0; i < pod->host_count; i++)
+		out = put(out, pod->hosts[i].name, host_json(&pod->hosts[i]));
+	return out;
+}
+
+static json_t *
+direct_json(const struct ual_pod *pod)
+{
+	json_t *out = json_array();
+
+	for (int id = 0; id < UAL_MAX_ACCELERATORS; id++)
+		if (pod->by_id[id].direct_peer > id)
+			out = append(out, json_pack("[ii]", id, pod->by_id[id].direct_peer));
+	return out;
+}
+
+static json_t *
+vpods_json(const struct ual_pod *pod)
+{
+	json_t *out = json_object();
+
+	for (unsigned int i = 0; i < pod->vpod_count; i++) {
+		const struct ual_pod_vpod *vpod = &pod->vpods[i];
+		json_t *entry = put(json_object(), "accelerators", ids_json(&vpod->accelerators));
+
+		entry = put(entry, "security", json_string(ual_security_names[vpod->security]));
+		entry = put(entry, "secret", string_or_null(vpod->secret));
+		entry = put(entry, "trust_switch", json_boolean(vpod->trust_switch));
+		out = put(out, vpod->name, entry);
+	}
+	return out;
+}
+
+static json_t *
+groups_json(const struct ual_pod *pod)
+{
+	json_t *out = json_object();
+	char key[16];
+
+	for (unsigned int i = 0; i < pod->group_count; i++) {
+		snprintf(key, sizeof(key), "%u", pod->groups[i].number);
+		out = put(out, key, ids_json(&pod->groups[i].members));
+	}
+	return out;
+}
+
+static json_t *
+timeouts_json(const struct ual_pod *pod)
+{
+	json_t *out = json_object();
+
+	out = put(out, "link", json_string(ual_format_duration(pod->link_timeout).text));
+	out = put(out, "transaction",
+		  json_string(ual_format_duration(pod->transaction_timeout).text));
+	return put(out, "collective",
+		   json_string(ual_format_duration(pod->collective_timeout).text));
+}
+
+json_t *
+ual_pod_to_json(const struct ual_pod *pod)
+{
+	json_t *out = json_object();
+
+	out = put(out, "pod_id", json_integer(pod->pod_id));
+	out = put(out, "planes", json_integer(pod->planes));
+	out = put(out, "mtu", number_or_null(pod->mtu));
+	out = put(out, "encapsulation", json_string(ual_encapsulation_names[pod->encapsulation]));
+	out = put(out, "vlan", number_or_null(pod->vlan));
+	out = put(out, "ethertype", json_integer(pod->ethertype));
+	out = put(out, "udp_port", json_integer(pod->udp_port));
+	out = put(out, "memory", json_integer((json_int_t)pod->memory));
+	out = put(out, "open_memory", json_integer((json_int_t)pod->open_memory));
+	out = put(out, "recovery", json_string(ual_recovery_names[pod->recovery]));
+	out = put(out, "timeouts", timeouts_json(pod));
+	out = put(out, "hosts", hosts_json(pod));
+	out = put(out, "direct", direct_json(pod));
+	out = put(out, "virtual_pods", vpods_json(pod));
+	return put(out, "groups", groups_json(pod));
+}

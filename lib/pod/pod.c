@@ -1,0 +1,149 @@
+/* Loading a pod, its memory, and look-ups. */
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "pod/reader.h"
+#include "util/suggest.h"
+
+struct ual_pod_block {
+	struct ual_pod_block *next;
+	uint64_t data[];
+};
+
+static void
+free_blocks(struct ual_pod_block *block)
+{
+	while (block != NULL) {
+		struct ual_pod_block *next = block->next;
+
+		free(block);
+		block = next;
+	}
+}
+
+void *
+ual_reader_alloc(struct ual_reader *reader, struct ual_pod_block **blocks, size_t bytes)
+{
+	struct ual_pod_block *block = calloc(1, sizeof(*block) + bytes);
+
+	if (block == NULL) {
+		ual_error_set(reader->error, -ENOMEM, "out of memory");
+		return NULL;
+	}
+	block->next = *blocks;
+	*blocks = block;
+	return block->data;
+}
+
+char *
+ual_reader_copy(struct ual_reader *reader, struct ual_pod_block **blocks, const char *text,
+		size_t length)
+{
+	char *copy = ual_reader_alloc(reader, blocks, length + 1);
+
+	return copy != NULL ? memcpy(copy, text, length) : NULL;
+}
+
+int
+ual_reader_fail(struct ual_reader *reader, unsigned int line, const char *format, ...)
+{
+	struct ual_error cause;
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(cause.message, sizeof(cause.message), format, args);
+	va_end(args);
+	return ual_error_set(reader->error, -EINVAL, "%s:%u: %s", reader->pod->source, line,
+			     cause.message);
+}
+
+static struct ual_pod *
+parse(const char *text, size_t length, const char *source, struct ual_error *error)
+{
+	struct ual_error unwanted;
+	struct ual_reader reader = {.error = error != NULL ? error : &unwanted};
+	struct ual_pod *pod;
+
+	if (length > UAL_POD_MAX_FILE_BYTES) {
+		ual_error_set(error, -EFBIG,
+			      "%s: larger than a pod file's limit of %s; check the file's name, or "
+			      "shorten lists with ranges such as 0-63",
+			      source, ual_format_size(UAL_POD_MAX_FILE_BYTES).text);
+		return NULL;
+	}
+	pod = reader.pod = calloc(1, sizeof(*pod));
+	if (pod == NULL) {
+		ual_error_set(error, -ENOMEM, "out of memory");
+		return NULL;
+	}
+	pod->source = ual_reader_copy(&reader, &pod->blocks, source, strlen(source));
+	if (pod->source == NULL || ual_read_tree(&reader, text, length) < 0 ||
+	    ual_read_schema(&reader) < 0 || ual_read_wiring(&reader) < 0) {
+		ual_pod_free(pod);
+		pod = NULL;
+	}
+	free_blocks(reader.scratch);
+	return pod;
+}
+
+struct ual_pod *
+ual_pod_parse(const char *text, const char *source, struct ual_error *error)
+{
+	return parse(text, strlen(text), source, error);
+}
+
+struct ual_pod *
+ual_pod_load(const char *path, struct ual_error *error)
+{
+	const size_t room = UAL_POD_MAX_FILE_BYTES + 1; /* One more shows that it is too long. */
+	bool standard_input = strcmp(path, "-") == 0;
+	char *text = malloc(room);
+	FILE *file = standard_input ? stdin : fopen(path, "re");
+	size_t length = text != NULL && file != NULL ? fread(text, 1, room, file) : 0;
+	struct ual_pod *pod = NULL;
+
+	if (text == NULL || file == NULL || ferror(file))
+		ual_error_errno(error, "cannot read the pod file %s", path);
+	else
+		pod = parse(text, length, standard_input ? "<stdin>" : path, error);
+	if (file != NULL && !standard_input)
+		fclose(file);
+	free(text);
+	return pod;
+}
+
+void
+ual_pod_free(struct ual_pod *pod)
+{
+	if (pod != NULL)
+		free_blocks(pod->blocks);
+	free(pod);
+}
+
+const struct ual_pod_host *
+ual_pod_find_host(const struct ual_pod *pod, const char *name, struct ual_error *error)
+{
+	struct ual_suggestion suggestion;
+
+	ual_suggest_init(&suggestion, name);
+	for (unsigned int i = 0; i < pod->host_count; i++) {
+		if (strcmp(pod->hosts[i].name, name) == 0)
+			return &pod->hosts[i];
+		ual_suggest_add(&suggestion, pod->hosts[i].name);
+	}
+	ual_error_set(error, -ENOENT, "%s has no host '%s'; its hosts are %s", pod->source, name,
+		      suggestion.list);
+	return NULL;
+}
+
+const struct ual_pod_port *
+ual_pod_host_port(const struct ual_pod_host *host, unsigned int plane)
+{
+	int position = ual_ids_find(&host->planes, plane);
+
+	if (position < 0 || host->port_count == 0)
+		return NULL;
+	return &host->ports[host->port_count == 1 ? 0 : position];
+}

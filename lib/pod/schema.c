@@ -1,0 +1,315 @@
+/* The keys of a pod file, with their ranges and defaults. */
+#include <errno.h>
+#include <stdio.h>
+
+#include "pod/reader.h"
+
+#define PAGE_BYTES 4096
+#define MIB (UINT64_C(1) << 20)
+#define MAX_MEMORY (UINT64_C(1) << 40)
+#define MAX_TIMEOUT (UAL_SECOND * 3600 * 24 * 365)
+#define MAX_HOSTS (UAL_MAX_ACCELERATORS + UAL_POD_MAX_PLANES)
+#define MAX_VLAN 4094
+#define MIN_ETHERTYPE 0x600 /* Smaller values are lengths. */
+#define DEFAULT_UDP_PORT 34997
+
+const char *const ual_encapsulation_names[] = {"ethernet", "udp", NULL};
+const char *const ual_recovery_names[] = {"auto", "spec", NULL};
+const char *const ual_security_names[] = {"off", "encrypt", "integrity", NULL};
+
+static const struct ual_range id_range = {0, UAL_MAX_ACCELERATORS - 1};
+
+/* A mapping whose keys are the user's names for things. */
+struct section {
+	const char *key;
+	const char *noun;
+	const char *example;
+	unsigned int max_count;
+	size_t item_bytes;
+	/* `what` is the noun and the name, for messages. */
+	int (*read)(struct ual_reader *reader, const struct ual_node *node, const char *what,
+		    void *item);
+};
+
+static int
+read_name(struct ual_reader *reader, const struct ual_node *node, const char **name)
+{
+	*name = ual_reader_copy(reader, &reader->pod->blocks, node->key, strlen(node->key));
+	return *name != NULL ? 0 : -ENOMEM;
+}
+
+/* An accelerator has a link on every plane; a switch has links only on its own. */
+static int
+list_planes(struct ual_reader *reader, struct ual_pod_host *host)
+{
+	struct ual_pod *pod = reader->pod;
+
+	if (host->accelerators.count == 0) {
+		host->planes = host->switch_planes;
+		return 0;
+	}
+	host->planes.id = ual_reader_alloc(reader, &pod->blocks, pod->planes * sizeof(uint16_t));
+	if (host->planes.id == NULL)
+		return -ENOMEM;
+	for (unsigned int plane = 0; plane < pod->planes; plane++)
+		host->planes.id[host->planes.count++] = (uint16_t)plane;
+	return 0;
+}
+
+static int
+read_host(struct ual_reader *reader, const struct ual_node *node, const char *what, void *item)
+{
+	struct ual_pod_host *host = item;
+	const struct ual_field fields[] = {
+		{"accelerators", .ids = &host->accelerators, .range = id_range},
+		{"switch_planes", .ids = &host->switch_planes, .range.max = UAL_POD_MAX_PLANES - 1},
+		{"cores", .ids = &host->cores, .range.max = UAL_POD_MAX_CORES - 1},
+		{"external", .flag = &host->external},
+		{.key = "port"},
+		{.key = "ports"},
+		{.key = "mac"},
+		{.key = "ip"},
+		{.key = "gateway"},
+		{.key = "control"},
+		{0},
+	};
+	int ret = ual_read_fields(reader, node, what, fields);
+
+	if (ret < 0)
+		return ret;
+	if (strcmp(node->key, UAL_POD_ALL_HOSTS) == 0)
+		return ual_reader_fail(reader, node->line,
+				       "'--host %s' means every host, so no host may have that "
+				       "name; choose another",
+				       UAL_POD_ALL_HOSTS);
+	if (host->accelerators.count == 0 && host->switch_planes.count == 0)
+		return ual_reader_fail(reader, node->line,
+				       "%s has nothing to do; give it accelerators or "
+				       "switch_planes, or remove it",
+				       what);
+	host->line = node->line;
+	ual_ids_sort(&host->accelerators);
+	ual_ids_sort(&host->switch_planes);
+	if (read_name(reader, node, &host->name) < 0 || list_planes(reader, host) < 0)
+		return -ENOMEM;
+	return ual_read_network(reader, node, host);
+}
+
+static int
+read_vpod(struct ual_reader *reader, const struct ual_node *node, const char *what, void *item)
+{
+	struct ual_pod_vpod *vpod = item;
+	int security = UAL_SECURITY_OFF;
+	const struct ual_field fields[] = {
+		{"accelerators", .ids = &vpod->accelerators, .range = id_range},
+		{"security", .choice = &security, .choices = ual_security_names},
+		{"secret", .string = &vpod->secret},
+		{"trust_switch", .flag = &vpod->trust_switch},
+		{0},
+	};
+	int ret = ual_read_fields(reader, node, what, fields);
+
+	if (ret < 0)
+		return ret;
+	if (vpod->accelerators.count == 0)
+		return ual_reader_fail(reader, node->line,
+				       "%s is empty; give it accelerators, or remove it", what);
+	vpod->security = (enum ual_security)security;
+	if (vpod->security != UAL_SECURITY_OFF && vpod->secret == NULL)
+		return ual_reader_fail(reader, ual_node_line(node, "security"),
+				       "%s has security but no key; add 'secret: FILE'", what);
+	ual_ids_sort(&vpod->accelerators);
+	return read_name(reader, node, &vpod->name);
+}
+
+static int
+read_group(struct ual_reader *reader, const struct ual_node *node, const char *what, void *item)
+{
+	struct ual_pod_group *group = item;
+	const struct ual_node key = {UAL_NODE_TEXT, node->line, .text = node->key};
+	const struct ual_field number = {"a group's number", .number = &group->number,
+					 .range.max = UAL_POD_MAX_GROUPS - 1};
+	const struct ual_field members = {what, .ids = &group->members, .range = id_range};
+	int ret = ual_read_value(reader, &key, &number);
+
+	if (ret == 0)
+		ret = ual_read_value(reader, node, &members);
+	if (ret == 0 && group->members.count == 0)
+		return ual_reader_fail(reader, node->line,
+				       "%s is empty; list its accelerators, or remove it", what);
+	return ret;
+}
+
+static const struct section hosts_section = {
+	.key = "hosts",
+	.noun = "host",
+	.example = "{spine: {switch_planes: 0}, node0: {accelerators: 0-1}}",
+	.max_count = MAX_HOSTS,
+	.item_bytes = sizeof(struct ual_pod_host),
+	.read = read_host,
+};
+
+static const struct section vpods_section = {
+	.key = "virtual_pods",
+	.noun = "virtual pod",
+	.example = "{red: {accelerators: 0-1}}",
+	.max_count = UAL_MAX_ACCELERATORS,
+	.item_bytes = sizeof(struct ual_pod_vpod),
+	.read = read_vpod,
+};
+
+static const struct section groups_section = {
+	.key = "groups",
+	.noun = "group",
+	.example = "{0: [0, 1]}",
+	.max_count = UAL_POD_MAX_GROUPS,
+	.item_bytes = sizeof(struct ual_pod_group),
+	.read = read_group,
+};
+
+static int
+read_item(struct ual_reader *reader, const struct section *section, const struct ual_node *map,
+	  const struct ual_node *node, void *item)
+{
+	char what[UAL_POD_MAX_NAME + 32];
+
+	if (strlen(node->key) > UAL_POD_MAX_NAME)
+		return ual_reader_fail(reader, node->line,
+				       "a %s's name is over the limit of %d bytes; shorten it",
+				       section->noun, UAL_POD_MAX_NAME);
+	if (strcmp(node->key, UAL_MERGE_KEY) == 0)
+		return ual_reader_fail(reader, node->line,
+				       "%s cannot be merged with <<; name each one here",
+				       section->key);
+	snprintf(what, sizeof(what), "%s '%s'", section->noun, node->key);
+	for (const struct ual_node *other = map->first; other != node; other = other->next)
+		if (strcmp(other->key, node->key) == 0)
+			return ual_reader_fail(reader, node->line,
+					       "%s is repeated (first on line %u); rename or "
+					       "remove one",
+					       what, other->line);
+	return section->read(reader, node, what, item);
+}
+
+/* Returns the section's items, none if the file leaves it out, or NULL with the error set. */
+static void *
+read_section(struct ual_reader *reader, const struct section *section, unsigned int *count)
+{
+	static const struct ual_node absent = {.kind = UAL_NODE_MAP};
+	const struct ual_node *map = ual_node_get(reader->root, section->key);
+	char *items;
+
+	if (map == NULL)
+		map = &absent;
+	if (ual_read_expect(reader, map, section->key, UAL_NODE_MAP, section->example) < 0)
+		return NULL;
+	if (map->count > section->max_count) {
+		ual_reader_fail(reader, map->line, "%s has %u entries; keep to the limit of %u",
+				section->key, map->count, section->max_count);
+		return NULL;
+	}
+	items = ual_reader_alloc(reader, &reader->pod->blocks, map->count * section->item_bytes);
+	for (const struct ual_node *at = map->first; at != NULL && items != NULL; at = at->next)
+		if (read_item(reader, section, map, at, items + (*count)++ * section->item_bytes) <
+		    0)
+			return NULL;
+	return items;
+}
+
+static int
+read_timeouts(struct ual_reader *reader)
+{
+	struct ual_pod *pod = reader->pod;
+	const struct ual_node *map = ual_node_get(reader->root, "timeouts");
+	const struct ual_range range = {UAL_MS, MAX_TIMEOUT};
+	const struct ual_field fields[] = {
+		{"link", .duration = &pod->link_timeout, .range = range},
+		{"transaction", .duration = &pod->transaction_timeout, .range = range},
+		{"collective", .duration = &pod->collective_timeout, .range = range},
+		{0},
+	};
+
+	pod->link_timeout = UAL_SECOND;
+	pod->transaction_timeout = 5 * UAL_SECOND;
+	pod->collective_timeout = 30 * UAL_SECOND;
+	return map != NULL ? ual_read_fields(reader, map, "timeouts", fields) : 0;
+}
+
+static int
+settle_memory(struct ual_reader *reader)
+{
+	struct ual_pod *pod = reader->pod;
+	const struct ual_node *open = ual_node_get(reader->root, "open_memory");
+
+	if (pod->memory % PAGE_BYTES != 0)
+		return ual_reader_fail(reader, ual_node_line(reader->root, "memory"),
+				       "memory: %s is not a whole number of 4KiB pages; use %s",
+				       ual_format_size(pod->memory).text,
+				       ual_format_size(ual_align_up(pod->memory, PAGE_BYTES)).text);
+	if (open == NULL)
+		pod->open_memory = ual_min(MIB, pod->memory);
+	else if (pod->open_memory > pod->memory)
+		return ual_reader_fail(reader, open->line,
+				       "open_memory (%s) is more than memory (%s); lower it, or "
+				       "raise memory",
+				       ual_format_size(pod->open_memory).text,
+				       ual_format_size(pod->memory).text);
+	return 0;
+}
+
+static int
+read_settings(struct ual_reader *reader)
+{
+	struct ual_pod *pod = reader->pod;
+	int encapsulation = UAL_ENCAP_ETHERNET, recovery = UAL_RECOVERY_AUTO, ret;
+	const struct ual_field fields[] = {
+		{"pod_id", .number = &pod->pod_id, .range = {0, UINT16_MAX}},
+		{"planes", .number = &pod->planes, .range = {1, UAL_POD_MAX_PLANES}},
+		{"mtu", .number = &pod->mtu, .range = {UAL_MIN_MTU, UINT16_MAX + 1}},
+		{"encapsulation", .choice = &encapsulation, .choices = ual_encapsulation_names},
+		{"vlan", .number = &pod->vlan, .range = {1, MAX_VLAN}},
+		{"ethertype", .number = &pod->ethertype, .range = {MIN_ETHERTYPE, UINT16_MAX}},
+		{"udp_port", .number = &pod->udp_port, .range = {1, UINT16_MAX}},
+		{"memory", .size = &pod->memory, .range = {PAGE_BYTES, MAX_MEMORY}},
+		{"open_memory", .size = &pod->open_memory, .range = {0, MAX_MEMORY}},
+		{"recovery", .choice = &recovery, .choices = ual_recovery_names},
+		{.key = "timeouts"},
+		{.key = "hosts"},
+		{.key = "direct"},
+		{.key = "virtual_pods"},
+		{.key = "groups"},
+		{0},
+	};
+
+	pod->pod_id = 1;
+	pod->planes = 1;
+	pod->ethertype = UAL_DEFAULT_ETHERTYPE;
+	pod->udp_port = DEFAULT_UDP_PORT;
+	pod->memory = 256 * MIB;
+	ret = ual_read_fields(reader, reader->root, "the pod file", fields);
+	pod->mtu = (unsigned int)ual_min(pod->mtu, UAL_MAX_MTU);
+	pod->encapsulation = (enum ual_encapsulation)encapsulation;
+	pod->recovery = (enum ual_recovery)recovery;
+	return ret;
+}
+
+int
+ual_read_schema(struct ual_reader *reader)
+{
+	struct ual_pod *pod = reader->pod;
+
+	if (read_settings(reader) < 0 || settle_memory(reader) < 0 || read_timeouts(reader) < 0)
+		return -EINVAL;
+	pod->hosts = read_section(reader, &hosts_section, &pod->host_count);
+	if (pod->hosts == NULL)
+		return -EINVAL;
+	if (pod->host_count == 0)
+		return ual_reader_fail(reader, ual_node_line(reader->root, "hosts"),
+				       "the pod has no hosts; add some, as in hosts: %s",
+				       hosts_section.example);
+	pod->vpods = read_section(reader, &vpods_section, &pod->vpod_count);
+	if (pod->vpods == NULL)
+		return -EINVAL;
+	pod->groups = read_section(reader, &groups_section, &pod->group_count);
+	return pod->groups != NULL ? 0 : -EINVAL;
+}
