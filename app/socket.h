@@ -1,7 +1,15 @@
 /* What the commands that talk to a daemon share. */
 #pragma once
 
+#include "cli.h"
 #include "control/client.h"
+
+/** The entry for --socket in a table of options. `path` points to a string that starts as NULL. */
+#define SOCKET_OPTION(path) \
+	{ \
+		"socket", .string = (path), .env = UAL_SOCKET_VARIABLE, .value = "PATH", \
+			  .help = "the daemon's socket" \
+	}
 
 /**
  * The daemon's socket: the value of --socket, or $UALPOD_SOCKET if `option` is NULL. Given neither,

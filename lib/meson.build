@@ -4,6 +4,8 @@ lib_sources = []
 
 foreach dir : [
   'bench',
+  'client',
+  'control',
   'host',
   'pod',
   'util',

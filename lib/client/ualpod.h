@@ -82,7 +82,8 @@ void *ualpod_memory(const struct ualpod *dev);
 
 /**
  * Allocates zeroed memory above the open window, aligned to 256 bytes, or to 4 KiB if it is that
- * large. `addr`, unless NULL, receives its fabric address. No peer can reach it until it is exported.
+ * large. `addr`, unless NULL, receives its fabric address. No peer can reach it until it is
+ * exported.
  */
 int ualpod_alloc(struct ualpod *dev, size_t bytes, void **ptr, uint64_t *addr);
 
@@ -117,7 +118,8 @@ int ualpod_unexport(struct ualpod *dev, const void *ptr, size_t bytes, unsigned 
  * Local buffers lie in the accelerator's memory, staging space included, and are used in place
  * until the operation completes. Any size and alignment will do. Completion means that the effect
  * is visible at the peer. Operations complete in any order, but those on the same bytes of a peer
- * and the same VC take effect in the order of posting. One that fails may have had part of its effect.
+ * and the same VC take effect in the order of posting. One that fails may have had part of its
+ * effect.
  */
 
 #define UALPOD_DEPTH 1024
@@ -193,12 +195,15 @@ struct ualpod_completion {
 	uint32_t reserved[3];
 };
 
-/** Makes progress and collects up to `max` completions, which may be 0. Returns how many. */
+/**
+ * Makes progress and collects up to `max` completions, which may be 0. Returns how many, or
+ * UALPOD_ERROR_DAEMON_GONE once there will never be another.
+ */
 int ualpod_poll(struct ualpod *dev, struct ualpod_completion *completions, unsigned int max);
 
 /**
  * Like ualpod_poll(), but first waits for a completion: it spins briefly, then sleeps. Returns 0 at
- * the time-out, and also as soon as no operation is unfinished.
+ * the time-out, when no operation is unfinished, and when there is room again after -EAGAIN.
  */
 int ualpod_wait(struct ualpod *dev, struct ualpod_completion *completions, unsigned int max,
 		int timeout_ms);

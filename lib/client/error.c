@@ -1,0 +1,93 @@
+/* libualpod's errors, and their text. */
+#include "client/handle.h"
+
+static const struct {
+	uint32_t status;
+	int error;
+	const char *text;
+} failures[] = {
+	{UAL_STATUS_TARGET_ABORT, UALPOD_ERROR_TARGET_ABORT,
+	 "TARGET ABORT: the peer refused the request as malformed or unsupported"},
+	{UAL_STATUS_DECODE_ERROR, UALPOD_ERROR_DECODE,
+	 "DECODE ERROR: the range is past the end of the peer's memory"},
+	{UAL_STATUS_PROTECTION_VIOLATION, UALPOD_ERROR_PROTECTION,
+	 "PROTECTION VIOLATION: the peer has not exported that range for this access"},
+	{UAL_STATUS_CMPTO, UALPOD_ERROR_CMPTO,
+	 "CMPTO: the peer is absent, its link is down, or the route to it is denied"},
+	{UAL_STATUS_LINK_DOWN, UALPOD_ERROR_LINK_DOWN,
+	 "this accelerator's own link is down; see ualpod status"},
+	{UAL_STATUS_WATCHDOG, UALPOD_ERROR_WATCHDOG, "no answer within the transaction time-out"},
+	{UAL_STATUS_POISONED, UALPOD_ERROR_POISONED, "the read returned poisoned data"},
+	{UAL_STATUS_INVALID, -EINVAL, "an argument is invalid"},
+	{UAL_STATUS_CANCELLED, -ECANCELED, "the operation was cancelled"},
+};
+
+_Static_assert(UALPOD_ERROR_TARGET_ABORT + EREMOTEIO == 0 && UALPOD_ERROR_DECODE + EFAULT == 0 &&
+		       UALPOD_ERROR_PROTECTION + EACCES == 0 &&
+		       UALPOD_ERROR_CMPTO + EHOSTUNREACH == 0 &&
+		       UALPOD_ERROR_LINK_DOWN + ENETDOWN == 0 &&
+		       UALPOD_ERROR_WATCHDOG + ETIME == 0 && UALPOD_ERROR_POISONED + EBADMSG == 0 &&
+		       UALPOD_ERROR_DAEMON_GONE + ECONNRESET == 0,
+	       "the public header spells out these errno values");
+
+int
+ual_client_status(uint32_t status)
+{
+	if (status == UAL_STATUS_OKAY)
+		return 0;
+	for (size_t i = 0; i < UAL_DIM(failures); i++)
+		if (failures[i].status == status)
+			return failures[i].error;
+	return -EPROTO;
+}
+
+const char *
+ualpod_strerror(int error)
+{
+	const char *text;
+
+	for (size_t i = 0; i < UAL_DIM(failures); i++)
+		if (failures[i].error == error)
+			return failures[i].text;
+	switch (error) {
+	case UALPOD_ERROR_DAEMON_GONE:
+		return "the daemon has gone away";
+	case -EPROTO:
+		return "the answer is not one that this library knows";
+	case -EAGAIN:
+		return "too many operations are outstanding; collect completions and try again";
+	case -ETIMEDOUT:
+		return "the time-out expired";
+	default:
+		text = error <= 0 && error > INT16_MIN ? strerrordesc_np(-error) : NULL;
+		return text != NULL ? text : "not an error of libualpod";
+	}
+}
+
+struct ual_error *
+ual_client_error(void)
+{
+	static _Thread_local struct ual_error error;
+
+	return &error;
+}
+
+int
+ual_client_fail(int error)
+{
+	if (error == 0)
+		return 0;
+	return ual_error_set(ual_client_error(), error, "%s", ualpod_strerror(error));
+}
+
+const char *
+ualpod_last_error(void)
+{
+	return ual_client_error()->message;
+}
+
+const char *
+ualpod_version(void)
+{
+	return UAL_VERSION;
+}

@@ -1,0 +1,146 @@
+/* The inside of a libualpod handle, and what the library's own layers build on. */
+#pragma once
+
+#include <errno.h>
+#include <inttypes.h>
+
+#include "accel/queue_abi.h"
+#include "client/ualpod.h"
+#include "util/error.h"
+
+#define UAL_CLIENT_MAX_PLANES 64
+
+/** The library's own operations still find room when the user's completions fill UALPOD_DEPTH. */
+#define UAL_OPS (UALPOD_DEPTH + UAL_QUEUE_DEPTH)
+
+/** Runs during ual_client_progress(). It may post, but neither poll nor wait. */
+typedef void ual_op_done_fn(struct ualpod *dev, void *context, int status, uint64_t value);
+
+enum ual_op_flag {
+	UAL_OP_QUIET = 0x1,
+	UAL_OP_FENCED = 0x2, /**< The first operation after a fence. */
+	UAL_OP_SIGNAL = 0x4, /**< Its signal has yet to be sent. */
+};
+
+struct ual_op {
+	struct ual_op *next; /**< In the free, held or finished list. */
+	void *context;
+	ual_op_done_fn *done; /**< NULL for a user's operation. */
+	uint64_t value;
+	int32_t status;
+	uint16_t pending; /**< Planes that have not answered. */
+	uint16_t flags;
+};
+
+/** What few operations need, kept apart so that the others never touch it. */
+struct ual_op_later {
+	struct ual_sqe held;
+	struct ual_sqe signal;
+};
+
+struct ual_op_list {
+	struct ual_op *first;
+	struct ual_op *last;
+};
+
+/** Our indices into one plane's queue pair. */
+struct ual_lane {
+	uint32_t sq_tail;
+	uint32_t cq_head;
+};
+
+/** A handle is a mapping of its own, so it costs only the pages that it uses. */
+struct ualpod {
+	uint8_t *memory;
+	uint64_t local_bytes;
+	struct ual_queue_pair *pairs;
+	unsigned int planes;
+
+	unsigned int unfinished; /**< Operations held or running. */
+	unsigned int running;    /**< Those in the queues. */
+	unsigned int user_ops;   /**< The user's, unfinished or not yet collected. */
+	unsigned int ops_used;   /**< How much of `ops` has ever been handed out. */
+	struct ual_op *free;
+	struct ual_op_list held;
+	struct ual_op_list finished;
+	bool fenced;  /**< The next operation is the first after a fence. */
+	bool refused; /**< The last post met -EAGAIN. */
+	bool gone;    /**< The daemon is. */
+	int first_failure;
+	unsigned int idle_polls;
+
+	int control_fd;
+	int event_fd;
+	unsigned int id;
+	uint64_t memory_bytes;
+	uint64_t open_bytes;
+	uint64_t members[UAL_MAX_ACCELERATORS / 64];
+	uint8_t *staging; /**< For the blocking transfers; allocated on first use. */
+
+	struct ual_lane lanes[UAL_CLIENT_MAX_PLANES];
+	struct ual_op ops[UAL_OPS];
+	struct ual_op_later later[UAL_OPS];
+};
+
+/** This thread's ualpod_last_error(). */
+struct ual_error *ual_client_error(void);
+
+/** Makes the text of `error` the last error, unless it is 0. Returns `error`. */
+int ual_client_fail(int error);
+
+#define ual_client_invalid(...) ual_error_set(ual_client_error(), -EINVAL, __VA_ARGS__)
+
+static inline int
+ual_client_bad_peer(unsigned int peer)
+{
+	return ual_client_invalid("there is no accelerator %u; IDs end at %u", peer,
+				  UAL_MAX_ACCELERATORS - 1);
+}
+
+/** The error for an enum ual_upli_status. */
+int ual_client_status(uint32_t status);
+
+/** Whether a buffer lies in the accelerator's memory, as an empty one does, and where. */
+static inline bool
+ual_client_offset(const struct ualpod *dev, const void *ptr, uint64_t bytes, uint64_t *offset)
+{
+	*offset = bytes != 0 ? (uintptr_t)ptr - (uintptr_t)dev->memory : 0;
+	return *offset <= dev->local_bytes && bytes <= dev->local_bytes - *offset;
+}
+
+static inline bool
+ual_client_has_room(const struct ualpod *dev)
+{
+	return dev->unfinished < UAL_QUEUE_DEPTH;
+}
+
+static inline bool
+ual_client_has_user_room(const struct ualpod *dev)
+{
+	return dev->user_ops < UALPOD_DEPTH && ual_client_has_room(dev);
+}
+
+/**
+ * Posts a valid entry for the library itself; a ping names its plane in `remote`. It obeys fences,
+ * and neither gives a completion nor fails a flush. Returns 0, -EAGAIN or -ECONNRESET.
+ */
+int ual_client_post(struct ualpod *dev, const struct ual_sqe *sqe, ual_op_done_fn *done,
+		    void *context);
+
+/** Takes what the daemon has finished and starts what waited for it. Returns whether there was any.
+ */
+bool ual_client_progress(struct ualpod *dev);
+
+/** ualpod_poll() without the progress. */
+int ual_client_collect(struct ualpod *dev, struct ualpod_completion *completions, unsigned int max);
+
+/** Gives the daemon up, and fails every unfinished operation. */
+void ual_client_abandon(struct ualpod *dev);
+
+/** When a time-out that starts now will expire. */
+uint64_t ual_client_deadline(int timeout_ms);
+
+typedef bool ual_ready_fn(const struct ualpod *dev, const void *arg);
+
+/** Makes progress until ready() holds. Returns 0, -ETIMEDOUT or -ECONNRESET. */
+int ual_client_wait(struct ualpod *dev, ual_ready_fn *ready, const void *arg, int timeout_ms);
