@@ -16,7 +16,7 @@
 #define BUFFER_OVERHEAD 2048 /* Its headers, and what the pool loses to alignment. */
 
 /* How long a memif client gives a handshake. */
-#define HANDSHAKE_TIME UAL_SECOND
+#define HANDSHAKE_TIME (300 * UAL_MS)
 
 _Static_assert(UAL_NIC_BUFFER_BYTES >= UAL_MAX_FRAME, "a buffer holds any frame that we build");
 

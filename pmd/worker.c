@@ -17,7 +17,7 @@
  */
 #define SPIN_TIME (20 * UAL_US)
 #define NAP_SHARE 4
-#define MAX_NAP UAL_MS
+#define MAX_NAP (2 * UAL_MS)
 #define TIMER_SLACK UAL_US /* The kernel's default would add 50 us to every nap. */
 
 struct ual_worker {
