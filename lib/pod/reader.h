@@ -55,7 +55,7 @@ int ual_read_wiring(struct ual_reader *reader);
 /* A mapping's value for a key; NULL if it has none, or a null one. */
 const struct ual_node *ual_node_get(const struct ual_node *map, const char *key);
 
-/* The line of a key, or of its mapping if the key is not there. */
+/* The line of a key, or of its mapping if the key is not written there. */
 unsigned int ual_node_line(const struct ual_node *map, const char *key);
 
 /* One key of a mapping. A table of them ends with {0}. */

@@ -37,8 +37,9 @@ line_of_offset(const struct builder *builder, size_t offset)
 	return line;
 }
 
+/* Whether a line, past its spaces, starts with this character. */
 static bool
-indented_with_tab(const struct builder *builder, unsigned int line)
+line_starts_with(const struct builder *builder, unsigned int line, char c)
 {
 	const char *at = builder->text, *end = at + builder->length;
 
@@ -46,7 +47,7 @@ indented_with_tab(const struct builder *builder, unsigned int line)
 		line -= *at == '\n';
 	while (at < end && *at == ' ')
 		at++;
-	return at < end && *at == '\t';
+	return at < end && *at == c;
 }
 
 static int
@@ -63,7 +64,10 @@ syntax_error(struct builder *builder)
 		return ual_reader_fail(
 			builder->reader, line_of_offset(builder, parser->problem_offset),
 			"not text (%s); save the file as plain UTF-8", parser->problem);
-	if (indented_with_tab(builder, line))
+	if (line_starts_with(builder, line, '`'))
+		return ual_reader_fail(builder->reader, line,
+				       "a Markdown code fence is not YAML; remove this line");
+	if (line_starts_with(builder, line, '\t'))
 		return ual_reader_fail(builder->reader, line,
 				       "a tab indents this line, which YAML forbids; use spaces");
 	if (parser->context != NULL)
@@ -303,20 +307,43 @@ read_documents(struct builder *builder)
 	return ret;
 }
 
+/* Text pasted from a web page has no-break spaces, which look like spaces and are not to YAML. */
+static int
+copy_with_plain_spaces(struct builder *builder, const char *text, size_t length)
+{
+	char *copy = ual_reader_alloc(builder->reader, &builder->reader->scratch, length);
+	bool utf8 = memchr(text, '\0', length) == NULL;
+
+	if (copy == NULL)
+		return -ENOMEM;
+	for (size_t i = 0; i < length; i++) {
+		bool no_break = utf8 && i + 1 < length && memcmp(text + i, "\u00a0", 2) == 0;
+
+		copy[builder->length++] = no_break ? ' ' : text[i];
+		i += no_break;
+	}
+	builder->text = copy;
+	return 0;
+}
+
 int
 ual_read_tree(struct ual_reader *reader, const char *text, size_t length)
 {
-	struct builder builder = {.reader = reader, .text = text, .length = length};
-	/* libyaml takes quadratic time over many of these, and a pod file has no use for one. */
-	const char *directive = memmem(text, length, "\n%TAG", strlen("\n%TAG"));
-	int ret;
+	struct builder builder = {.reader = reader};
+	const char *directive;
+	int ret = copy_with_plain_spaces(&builder, text, length);
 
+	if (ret < 0)
+		return ret;
+	/* libyaml takes quadratic time over many of these, and a pod file has no use for one. */
+	directive = memmem(builder.text, builder.length, "%TAG", strlen("%TAG"));
 	if (directive != NULL)
-		return ual_reader_fail(reader, line_of_offset(&builder, directive - text + 1),
+		return ual_reader_fail(reader, line_of_offset(&builder, directive - builder.text),
 				       "a pod file takes no %%TAG directive; remove it");
 	if (!yaml_parser_initialize(&builder.parser))
 		return ual_error_set(reader->error, -ENOMEM, "out of memory");
-	yaml_parser_set_input_string(&builder.parser, (const unsigned char *)text, length);
+	yaml_parser_set_input_string(&builder.parser, (const unsigned char *)builder.text,
+				     builder.length);
 	ret = read_documents(&builder);
 	tdestroy(builder.anchors, keep_anchor);
 	yaml_event_delete(&builder.event);
@@ -350,7 +377,8 @@ ual_node_get(const struct ual_node *map, const char *key)
 unsigned int
 ual_node_line(const struct ual_node *map, const char *key)
 {
-	const struct ual_node *node = find_key(map, key);
-
-	return node != NULL ? node->line : map->line;
+	for (const struct ual_node *child = map->first; child != NULL; child = child->next)
+		if (strcmp(child->key, key) == 0)
+			return child->line;
+	return map->line;
 }

@@ -1,5 +1,7 @@
 # One test program for each directory of lib/.
 unit_tests = {
+  'pod': files('pod/test_errors.c', 'pod/test_pod.c'),
+  'util': files('util/test_units.c'),
 }
 
 foreach name, sources : unit_tests
