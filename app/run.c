@@ -56,12 +56,10 @@ log_ports(const struct ual_host *host)
 {
 	for (unsigned int i = 0; i < host->nic_count; i++) {
 		const struct ual_host_nic *nic = &host->nics[i];
-		const uint8_t *mac = nic->info.mac;
 
 		if (nic->port != NULL)
-			ual_log(UAL_LOG_INFO, "%s: %02x:%02x:%02x:%02x:%02x:%02x, MTU %u",
-				nic->name, mac[0], mac[1], mac[2], mac[3], mac[4], mac[5],
-				nic->info.mtu);
+			ual_log(UAL_LOG_INFO, "%s: %s, MTU %u", nic->name,
+				ual_format_mac(nic->info.mac).text, nic->info.mtu);
 	}
 }
 

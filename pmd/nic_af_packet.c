@@ -62,8 +62,8 @@ read_interface(struct ual_nic *nic, struct ual_error *error)
 	if (given != NULL && memcmp(given, info->mac, UAL_MAC_BYTES) != 0)
 		return ual_error_set(error, -EINVAL,
 				     "the host's 'mac' is not the interface's; remove it, or "
-				     "change it to " RTE_ETHER_ADDR_PRT_FMT,
-				     RTE_ETHER_ADDR_BYTES((struct rte_ether_addr *)info->mac));
+				     "change it to %s",
+				     ual_format_mac(info->mac).text);
 	return 0;
 }
 

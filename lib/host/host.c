@@ -265,9 +265,7 @@ ual_host_find_plane(const struct ual_host *host, unsigned int plane)
 bool
 ual_host_mac_applies(const struct ual_pod_host *host, const struct ual_pod_port *port)
 {
-	static const uint8_t none[UAL_MAC_BYTES];
-
-	return memcmp(host->mac, none, UAL_MAC_BYTES) != 0 &&
+	return ual_pod_host_has_mac(host) &&
 	       (host->port_count == 0 ||
 		(port != NULL && strcmp(port->device, host->ports[0].device) == 0));
 }
