@@ -69,17 +69,16 @@ watch_until_signal(struct ual_host *host, const sigset_t *signals)
 	const struct timespec period = ual_timespec(LOG_PERIOD);
 	struct ual_link_status *links = calloc(host->link_count, sizeof(*links));
 	struct link_note *notes = calloc(host->link_count, sizeof(*notes));
-	int status =
-		links != NULL && notes != NULL ? CLI_DONE : cli_fail(CLI_FAILED, "out of memory");
+	bool ready = links != NULL && notes != NULL;
 
-	while (status == CLI_DONE && sigtimedwait(signals, NULL, &period) < 0) {
+	while (ready && sigtimedwait(signals, NULL, &period) < 0) {
 		ual_host_link_status(host, links);
 		for (unsigned int i = 0; i < host->link_count; i++)
 			log_link_change(&links[i], &notes[i]);
 	}
 	free(links);
 	free(notes);
-	return status;
+	return ready ? CLI_DONE : cli_fail(CLI_FAILED, "out of memory");
 }
 
 static int

@@ -30,7 +30,7 @@ struct ual_daemon_config {
  * as it was, and the daemon's threads take no signals. Returns 0; -EINVAL if the pod file or the
  * configuration is at fault; or another negative errno. `error` then says why.
  */
-int ual_daemon_start(const struct ual_daemon_config *config, struct ual_daemon **daemon,
+int ual_daemon_start(const struct ual_daemon_config *config, struct ual_daemon **result,
 		     struct ual_error *error);
 
 /** For snapshots and ual_host_call(). It lives as long as the daemon. */

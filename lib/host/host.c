@@ -265,7 +265,7 @@ ual_host_find_plane(const struct ual_host *host, unsigned int plane)
 bool
 ual_host_mac_applies(const struct ual_pod_host *host, const struct ual_pod_port *port)
 {
-	return ual_pod_host_has_mac(host) &&
+	return host != NULL && ual_pod_host_has_mac(host) &&
 	       (host->port_count == 0 ||
 		(port != NULL && strcmp(port->device, host->ports[0].device) == 0));
 }

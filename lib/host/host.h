@@ -131,7 +131,7 @@ struct ual_host_config {
  * Returns 0; -EINVAL if the pod has no such host, or asks for something that cannot be honoured;
  * or another negative errno if the machine refuses. `error` then says why.
  */
-int ual_host_create(const struct ual_host_config *config, struct ual_host **host,
+int ual_host_create(const struct ual_host_config *config, struct ual_host **result,
 		    struct ual_error *error);
 
 /** Builds the engines, whose time starts at `now`. Errors are as for ual_host_create(). */
