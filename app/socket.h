@@ -3,6 +3,7 @@
 
 #include "cli.h"
 #include "control/client.h"
+#include "util/json.h"
 
 /** The entry for --socket in a table of options. `path` points to a string that starts as NULL. */
 #define SOCKET_OPTION(path) \

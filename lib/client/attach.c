@@ -6,6 +6,7 @@
 #include "control/client.h"
 #include "control/protocol.h"
 #include "util/clock.h"
+#include "util/json.h"
 
 #define LINK_POLL (2 * UAL_MS)
 
@@ -30,12 +31,6 @@ call(struct ualpod *dev, const char *method, json_t *params, json_t **result)
 	if (ret == UALPOD_ERROR_DAEMON_GONE && !dev->gone)
 		ual_client_abandon(dev);
 	return ret;
-}
-
-static uint64_t
-number(const json_t *object, const char *key)
-{
-	return json_integer_value(json_object_get(object, key));
 }
 
 int
@@ -74,11 +69,11 @@ adopt(struct ualpod *dev, const json_t *session, const int *fds)
 {
 	const json_t *members = json_object_get(session, "members");
 
-	dev->id = number(session, "accelerator");
-	dev->planes = number(session, "planes");
-	dev->memory_bytes = number(session, "memory");
-	dev->open_bytes = number(session, "open_memory");
-	dev->local_bytes = number(session, "mapped_bytes");
+	dev->id = ual_json_number(session, "accelerator");
+	dev->planes = ual_json_number(session, "planes");
+	dev->memory_bytes = ual_json_number(session, "memory");
+	dev->open_bytes = ual_json_number(session, "open_memory");
+	dev->local_bytes = ual_json_number(session, "mapped_bytes");
 	if (dev->planes == 0 || dev->planes > UAL_CLIENT_MAX_PLANES)
 		return ual_client_fail(-EPROTO);
 	for (size_t i = 0; i < json_array_size(members); i++) {
@@ -257,9 +252,9 @@ allocate(struct ualpod *dev, size_t bytes, bool staging, void **ptr, uint64_t *a
 
 	if (ret < 0)
 		return ret;
-	*ptr = dev->memory + number(result, "addr");
+	*ptr = dev->memory + ual_json_number(result, "addr");
 	if (addr != NULL)
-		*addr = number(result, "addr");
+		*addr = ual_json_number(result, "addr");
 	json_decref(result);
 	return 0;
 }

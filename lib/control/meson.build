@@ -1,3 +1,11 @@
 lib_sources += files(
   'client.c',
+  'connection.c',
+  'device_methods.c',
+  'listener.c',
+  'params.c',
+  'route_methods.c',
+  'server.c',
+  'service.c',
+  'status_methods.c',
 )

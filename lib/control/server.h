@@ -6,8 +6,8 @@ struct ual_error;
 struct ual_host;
 
 /**
- * Serves a wired host at `path`, which answers as soon as this returns. Raises the process's limit
- * on open files. The thread blocks every signal and inherits the caller's CPU affinity.
+ * Serves a wired host at `path`, which answers as soon as this returns. The thread blocks every
+ * signal and inherits the caller's CPU affinity.
  *
  * A socket that a dead daemon left is replaced. Returns 0, -EADDRINUSE if a live one has it,
  * -EEXIST if `path` is not a socket, or another negative errno; `error` then says why.

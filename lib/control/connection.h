@@ -1,0 +1,32 @@
+/* One connection to the control socket: lines in, lines out, and never a wait. */
+#pragma once
+
+#include "control/service.h"
+
+struct ual_connection {
+	LIST_ENTRY(ual_connection) link; /**< For whoever keeps the connection. */
+	int fd;
+	struct ual_caller caller;
+	char *input; /**< Both buffers exist only while they hold something. */
+	size_t input_bytes;
+	char *output;
+	size_t output_bytes;
+	size_t output_sent;
+	bool closing; /**< Once the output has gone. */
+};
+
+/** What a connection needs before its next step. */
+enum ual_connection_need {
+	UAL_NEED_INPUT,
+	UAL_NEED_OUTPUT, /**< Room to write, which a waiting request needs too. */
+	UAL_NEED_CLOSE,
+};
+
+/** Takes over a non-blocking socket. Returns NULL without memory, leaving the socket open. */
+struct ual_connection *ual_connection_create(int fd);
+
+/** Reads or writes what it can, and answers at most one request, so that callers take turns. */
+enum ual_connection_need ual_connection_step(struct ual_connection *connection,
+					     struct ual_service *service);
+
+void ual_connection_destroy(struct ual_connection *connection, struct ual_service *service);

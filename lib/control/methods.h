@@ -1,0 +1,52 @@
+/* The methods of the control API, and how they read their parameters. */
+#pragma once
+
+#include <errno.h>
+
+#include "control/service.h"
+#include "util/json.h"
+
+/** A request in progress. */
+struct ual_call {
+	struct ual_service *service;
+	struct ual_caller *caller;
+	json_t *params; /**< An object with no key that the method does not know, or NULL. */
+	json_t *result; /**< The method sets it. Left NULL, it means that memory ran out. */
+	int status;     /**< 0, or the first failure as a negative errno. */
+	struct ual_error error;
+};
+
+/** Fails the call, unless it has failed already. Returns its status. */
+int ual_call_fail(struct ual_call *call, int code, const char *format, ...) ual_printf_like(3, 4);
+
+/* A wrong parameter fails the call, so a method reads all of them and then looks at `status`. */
+
+bool ual_param_given(const struct ual_call *call, const char *name);
+
+/** A required integer from 0 to `max`; 0 if it is wrong. */
+uint64_t ual_param_number(struct ual_call *call, const char *name, uint64_t max);
+
+bool ual_param_flag(struct ual_call *call, const char *name, bool otherwise);
+
+/** The local accelerator that the required parameter `accelerator` names, or NULL. */
+struct ual_device *ual_param_device(struct ual_call *call);
+
+/* device_methods.c */
+void ual_method_attach(struct ual_call *call);
+void ual_method_detach(struct ual_call *call);
+void ual_method_alloc(struct ual_call *call);
+void ual_method_free(struct ual_call *call);
+void ual_method_share(struct ual_call *call);
+void ual_method_unshare(struct ual_call *call);
+void ual_method_export_add(struct ual_call *call);
+void ual_method_export_remove(struct ual_call *call);
+void ual_method_export_list(struct ual_call *call);
+
+/* route_methods.c */
+void ual_method_route_show(struct ual_call *call);
+void ual_method_route_set(struct ual_call *call);
+
+/* status_methods.c */
+void ual_method_info(struct ual_call *call);
+void ual_method_links(struct ual_call *call);
+void ual_method_status(struct ual_call *call);

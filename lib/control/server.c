@@ -1,0 +1,210 @@
+#include "control/server.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "control/connection.h"
+#include "control/listener.h"
+#include "util/clock.h"
+#include "util/log.h"
+
+#define MAX_CONNECTIONS 8192
+#define TICK_MS 10
+
+struct ual_control_server {
+	struct ual_service service;
+	struct ual_listener listener;
+	LIST_HEAD(, ual_connection) connections;
+	unsigned int connection_count;
+	size_t unsent_bytes; /* The size of the answers that callers have not taken. */
+	bool paused;         /* Nobody is accepted until the next tick. */
+	int epoll_fd;
+	int stop_fd;
+	pthread_t thread;
+};
+
+/* An event's pointer is a connection, the listener, or NULL to stop. */
+static int
+watch(const struct ual_control_server *server, int op, int fd, uint32_t events, void *ptr)
+{
+	struct epoll_event event = {.events = events, .data.ptr = ptr};
+
+	return epoll_ctl(server->epoll_fd, op, fd, &event);
+}
+
+static void
+set_paused(struct ual_control_server *server, bool paused)
+{
+	server->paused = paused;
+	watch(server, EPOLL_CTL_MOD, server->listener.fd, paused ? 0 : EPOLLIN, &server->listener);
+}
+
+static void
+disconnect(struct ual_control_server *server, struct ual_connection *connection)
+{
+	/* Closing is not enough while a child of this process has a copy of the descriptor. */
+	watch(server, EPOLL_CTL_DEL, connection->fd, 0, NULL);
+	LIST_REMOVE(connection, link);
+	server->connection_count--;
+	server->unsent_bytes -= connection->output_bytes;
+	ual_connection_destroy(connection, &server->service);
+}
+
+static void
+accept_one(struct ual_control_server *server)
+{
+	struct ual_connection *connection;
+	int fd = -1;
+
+	if (server->connection_count < MAX_CONNECTIONS)
+		fd = accept4(server->listener.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	if (fd < 0) {
+		set_paused(server, true);
+		return;
+	}
+	connection = ual_connection_create(fd);
+	if (connection == NULL) {
+		close(fd);
+		return;
+	}
+	LIST_INSERT_HEAD(&server->connections, connection, link);
+	server->connection_count++;
+	if (watch(server, EPOLL_CTL_ADD, fd, EPOLLIN, connection) < 0)
+		disconnect(server, connection);
+}
+
+static void
+serve(struct ual_control_server *server, struct ual_connection *connection)
+{
+	enum ual_connection_need need;
+
+	server->unsent_bytes -= connection->output_bytes;
+	need = ual_connection_step(connection, &server->service);
+	server->unsent_bytes += connection->output_bytes;
+	if (connection->output != NULL && server->unsent_bytes > UAL_CONTROL_MAX_ANSWER) {
+		ual_log(UAL_LOG_WARNING,
+			"closing a control connection: too many answers lie unread");
+		need = UAL_NEED_CLOSE;
+	}
+	if (need == UAL_NEED_CLOSE ||
+	    watch(server, EPOLL_CTL_MOD, connection->fd,
+		  need == UAL_NEED_INPUT ? EPOLLIN : EPOLLOUT, connection) < 0)
+		disconnect(server, connection);
+}
+
+static void *
+run(void *arg)
+{
+	struct ual_control_server *server = arg;
+	uint64_t next_tick = 0;
+
+	for (;;) {
+		bool ticking = server->paused || !LIST_EMPTY(&server->service.draining);
+		struct epoll_event events[64];
+		int count = epoll_wait(server->epoll_fd, events, UAL_DIM(events),
+				       ticking ? TICK_MS : -1);
+
+		for (int i = 0; i < count; i++) {
+			if (events[i].data.ptr == NULL)
+				return NULL;
+			if (events[i].data.ptr == &server->listener)
+				accept_one(server);
+			else
+				serve(server, events[i].data.ptr);
+		}
+		if (ticking && ual_clock_now() >= next_tick) {
+			ual_service_tick(&server->service);
+			set_paused(server, false);
+			next_tick = ual_clock_now() + TICK_MS * UAL_MS;
+		}
+	}
+}
+
+static int
+start_thread(struct ual_control_server *server, struct ual_error *error)
+{
+	sigset_t all, old;
+	int code;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &old);
+	code = pthread_create(&server->thread, NULL, run, server);
+	pthread_sigmask(SIG_SETMASK, &old, NULL);
+	if (code != 0)
+		return ual_error_set(error, -code, "cannot start the control thread: %s",
+				     strerror(code));
+	pthread_setname_np(server->thread, "ualpod-control");
+	return 0;
+}
+
+static int
+set_up(struct ual_control_server *server, struct ual_host *host, const char *path,
+       struct ual_error *error)
+{
+	int ret;
+
+	if (ual_service_init(&server->service, host) < 0)
+		return ual_error_set(error, -ENOMEM, "out of memory");
+	ret = ual_listener_open(&server->listener, path, error);
+	if (ret < 0)
+		return ret;
+	server->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	server->stop_fd = eventfd(0, EFD_CLOEXEC);
+	if (server->epoll_fd < 0 || server->stop_fd < 0 ||
+	    watch(server, EPOLL_CTL_ADD, server->stop_fd, EPOLLIN, NULL) < 0 ||
+	    watch(server, EPOLL_CTL_ADD, server->listener.fd, EPOLLIN, &server->listener) < 0)
+		return ual_error_errno(error, "cannot watch %s", path);
+	return start_thread(server, error);
+}
+
+static void
+destroy(struct ual_control_server *server)
+{
+	struct ual_connection *next;
+
+	ual_listener_close(&server->listener);
+	for (struct ual_connection *connection = LIST_FIRST(&server->connections);
+	     connection != NULL; connection = next) {
+		next = LIST_NEXT(connection, link);
+		disconnect(server, connection);
+	}
+	ual_service_fini(&server->service);
+	if (server->epoll_fd >= 0)
+		close(server->epoll_fd);
+	if (server->stop_fd >= 0)
+		close(server->stop_fd);
+	free(server);
+}
+
+int
+ual_control_start(struct ual_host *host, const char *path, struct ual_control_server **out,
+		  struct ual_error *error)
+{
+	struct ual_control_server *server = calloc(1, sizeof(*server));
+	int ret;
+
+	if (server == NULL)
+		return ual_error_set(error, -ENOMEM, "out of memory");
+	server->listener.fd = server->epoll_fd = server->stop_fd = -1;
+	ret = set_up(server, host, path, error);
+	if (ret < 0)
+		destroy(server);
+	else
+		*out = server;
+	return ret;
+}
+
+void
+ual_control_stop(struct ual_control_server *server)
+{
+	if (server == NULL)
+		return;
+	eventfd_write(server->stop_fd, 1);
+	pthread_join(server->thread, NULL);
+	destroy(server);
+}

@@ -1,0 +1,198 @@
+#include "control/service.h"
+
+#include <stdlib.h>
+
+#include "control/methods.h"
+#include "util/clock.h"
+
+#define MAX_PARAMS 6
+
+enum audience {
+	ANYONE,
+	ATTACHED,
+	ADMINISTRATOR,
+};
+
+static const struct method {
+	const char *name;
+	void (*run)(struct ual_call *call);
+	enum audience audience;
+	const char *params[MAX_PARAMS];
+} methods[] = {
+	{"info", ual_method_info, ANYONE, {NULL}},
+	{"status", ual_method_status, ANYONE, {"counters"}},
+	{"links", ual_method_links, ANYONE, {"accelerator"}},
+	{"route.show", ual_method_route_show, ANYONE, {"planes", "ingress", "dst"}},
+	{"route.set",
+	 ual_method_route_set,
+	 ADMINISTRATOR,
+	 {"planes", "ingress", "dst", "deny", "egress"}},
+	{"export.list", ual_method_export_list, ANYONE, {"accelerator"}},
+	{"export.add",
+	 ual_method_export_add,
+	 ADMINISTRATOR,
+	 {"accelerator", "addr", "bytes", "peer", "writable"}},
+	{"export.remove",
+	 ual_method_export_remove,
+	 ADMINISTRATOR,
+	 {"accelerator", "addr", "bytes", "peer"}},
+	{"attach", ual_method_attach, ANYONE, {"accelerator", "index", "queue_abi"}},
+	{"detach", ual_method_detach, ATTACHED, {NULL}},
+	{"alloc", ual_method_alloc, ATTACHED, {"bytes", "staging"}},
+	{"free", ual_method_free, ATTACHED, {"addr"}},
+	{"share", ual_method_share, ATTACHED, {"addr", "bytes", "peer", "writable"}},
+	{"unshare", ual_method_unshare, ATTACHED, {"addr", "bytes", "peer"}},
+};
+
+static bool
+takes(const struct method *method, const char *name)
+{
+	for (size_t i = 0; i < MAX_PARAMS && method->params[i] != NULL; i++)
+		if (strcmp(method->params[i], name) == 0)
+			return true;
+	return false;
+}
+
+static void
+invoke(struct ual_call *call, const struct method *method)
+{
+	const char *name;
+	json_t *value;
+
+	if (method->audience == ADMINISTRATOR && !call->caller->administrator)
+		ual_call_fail(call, -EPERM, "only root and the daemon's own user may use %s",
+			      method->name);
+	if (method->audience == ATTACHED && call->caller->session == NULL)
+		ual_call_fail(call, -ENOTCONN, "%s needs an accelerator; attach first",
+			      method->name);
+	json_object_foreach(call->params, name, value)
+		if (!takes(method, name))
+			ual_call_fail(call, -EINVAL, "%s has no parameter '%.64s'", method->name,
+				      name);
+	if (call->status == 0)
+		method->run(call);
+}
+
+static int
+dispatch(struct ual_call *call, json_t *request)
+{
+	const json_t *version = json_object_get(request, "version");
+	const char *name = json_string_value(json_object_get(request, "method"));
+
+	call->params = json_object_get(request, "params");
+	if (json_is_integer(version) && json_integer_value(version) != UAL_CONTROL_VERSION)
+		return ual_call_fail(call, -EPROTONOSUPPORT,
+				     "this daemon speaks version %d of the control API, not %lld",
+				     UAL_CONTROL_VERSION, json_integer_value(version));
+	if (!json_is_integer(version) || name == NULL ||
+	    (call->params != NULL && !json_is_object(call->params)) ||
+	    json_object_size(request) != 2U + (call->params != NULL))
+		return ual_call_fail(
+			call, -EINVAL,
+			"a request is {\"version\": %d, \"method\": NAME, \"params\": {}}",
+			UAL_CONTROL_VERSION);
+	for (size_t i = 0; i < UAL_DIM(methods); i++) {
+		if (strcmp(methods[i].name, name) == 0) {
+			invoke(call, &methods[i]);
+			return call->status;
+		}
+	}
+	return ual_call_fail(call, -ENOSYS, "this daemon has no method '%.64s'", name);
+}
+
+/* Takes over the reference to `value`. */
+static char *
+answer(const char *key, json_t *value)
+{
+	json_t *root = json_pack("{si so}", "version", UAL_CONTROL_VERSION, key, value);
+	char *text = json_dumps(root, JSON_COMPACT);
+
+	json_decref(root);
+	return text;
+}
+
+char *
+ual_service_refusal(int code, const char *message)
+{
+	/* What a message quotes from a request may be cut within a character. */
+	json_t *text = json_string(message);
+
+	return answer("error",
+		      json_pack("{si ss? so}", "errno", -code, "name", strerrorname_np(-code),
+				"message", text != NULL ? text : json_string(strerror(-code))));
+}
+
+char *
+ual_service_answer(struct ual_service *service, struct ual_caller *caller, const char *request,
+		   size_t length)
+{
+	struct ual_call call = {.service = service, .caller = caller};
+	json_error_t why;
+	json_t *root = json_loadb(request, length, JSON_REJECT_DUPLICATES, &why);
+
+	if (root == NULL)
+		ual_call_fail(&call, -EINVAL, "the request is not JSON: %s", why.text);
+	else if (dispatch(&call, root) == 0 && call.result == NULL)
+		ual_call_fail(&call, -ENOMEM, "the daemon is out of memory");
+	json_decref(root);
+	if (call.status == 0)
+		return answer("result", call.result);
+	json_decref(call.result);
+	return ual_service_refusal(call.status, call.error.message);
+}
+
+void
+ual_service_dismiss(struct ual_service *service, struct ual_caller *caller)
+{
+	struct ual_session *session = caller->session;
+
+	if (session == NULL)
+		return;
+	caller->session = NULL;
+	if (ual_session_drain(session))
+		ual_session_destroy(session);
+	else
+		LIST_INSERT_HEAD(&service->draining, session, link);
+}
+
+static void
+reap(struct ual_service *service, bool drained_or_not)
+{
+	struct ual_session *next;
+
+	for (struct ual_session *session = LIST_FIRST(&service->draining); session != NULL;
+	     session = next) {
+		next = LIST_NEXT(session, link);
+		if (drained_or_not || ual_session_drain(session)) {
+			LIST_REMOVE(session, link);
+			ual_session_destroy(session);
+		}
+	}
+}
+
+void
+ual_service_tick(struct ual_service *service)
+{
+	reap(service, false);
+}
+
+int
+ual_service_init(struct ual_service *service, struct ual_host *host)
+{
+	*service = (struct ual_service){.host = host, .started = ual_clock_now()};
+	service->devices = calloc(host->accel_count + 1, sizeof(*service->devices));
+	if (service->devices == NULL)
+		return -ENOMEM;
+	for (unsigned int i = 0; i < host->accel_count; i++)
+		ual_device_init(&service->devices[i], host, &host->accels[i]);
+	return 0;
+}
+
+void
+ual_service_fini(struct ual_service *service)
+{
+	reap(service, true);
+	for (unsigned int i = 0; service->devices != NULL && i < service->host->accel_count; i++)
+		ual_device_fini(&service->devices[i]);
+	free(service->devices);
+}

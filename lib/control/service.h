@@ -1,0 +1,45 @@
+/*
+ * The control API without its socket: a request's text comes in, and an answer's text goes out.
+ * One thread at a time, not a worker's, uses a service.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "control/protocol.h"
+#include "host/session.h"
+
+struct ual_service {
+	struct ual_host *host;
+	struct ual_device *devices; /**< One for each of the host's accelerators. */
+	LIST_HEAD(, ual_session) draining;
+	uint64_t started;
+};
+
+/** What the service knows of one connection. It starts as zeros, but for `administrator`. */
+struct ual_caller {
+	bool administrator;
+	struct ual_session *session;
+	/** To go with the answer. The transport closes them and clears the count. */
+	int fds[UAL_ATTACH_FDS];
+	unsigned int fd_count;
+};
+
+/** Returns 0 or -ENOMEM. */
+int ual_service_init(struct ual_service *service, struct ual_host *host);
+
+/** Every caller has been dismissed, and no worker will run again. */
+void ual_service_fini(struct ual_service *service);
+
+/** Answers a request of any content. Returns a string to free, or NULL without memory. */
+char *ual_service_answer(struct ual_service *service, struct ual_caller *caller,
+			 const char *request, size_t length);
+
+/** Likewise, an answer that refuses with this negative errno. */
+char *ual_service_refusal(int code, const char *message);
+
+/** Ends the caller's session, if it has one. */
+void ual_service_dismiss(struct ual_service *service, struct ual_caller *caller);
+
+/** Frees ended sessions that have drained. Call it now and then while `draining` is not empty. */
+void ual_service_tick(struct ual_service *service);

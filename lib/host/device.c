@@ -1,0 +1,307 @@
+#include "host/device.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "util/log.h"
+#include "util/units.h"
+
+void
+ual_device_init(struct ual_device *device, struct ual_host *host, struct ual_host_accel *accel)
+{
+	const struct ual_memory *memory = &accel->memory;
+
+	*device = (struct ual_device){
+		.host = host,
+		.accel = accel,
+		.fabric = {.start = memory->open_bytes, .end = memory->bytes},
+		.staging = {.start = memory->bytes, .end = memory->local_bytes},
+	};
+}
+
+struct handover {
+	struct ual_port *port;
+	const struct ual_exports *exports;
+};
+
+static void
+hand_over(void *arg)
+{
+	const struct handover *handover = arg;
+
+	ual_port_set_exports(handover->port, handover->exports);
+}
+
+static void
+set_exports(struct ual_device *device, struct ual_exports *exports)
+{
+	for (unsigned int plane = 0; plane < device->host->pod_planes; plane++) {
+		const struct ual_host_port *port = &device->accel->ports[plane];
+
+		ual_host_call(device->host, port->worker, hand_over,
+			      &(struct handover){port->port, exports});
+	}
+	free(device->exports);
+	device->exports = exports;
+}
+
+void
+ual_device_fini(struct ual_device *device)
+{
+	if (device->exports != NULL)
+		set_exports(device, NULL);
+	free(device->grants);
+	ual_allocator_fini(&device->fabric);
+	ual_allocator_fini(&device->staging);
+}
+
+/* Puts the grants in force. Without memory it returns false and leaves the old ones. */
+static bool
+publish(struct ual_device *device)
+{
+	struct ual_grant *grants = calloc(device->grant_count + 1, sizeof(*grants));
+	struct ual_exports *exports;
+
+	if (grants == NULL)
+		return false;
+	for (size_t i = 0; i < device->grant_count; i++)
+		grants[i] = device->grants[i].grant;
+	exports = ual_exports_build(grants, device->grant_count);
+	free(grants);
+	if (exports != NULL)
+		set_exports(device, exports);
+	return exports != NULL;
+}
+
+/* Access that was taken away must end, whatever else that costs. */
+static void
+publish_revocation(struct ual_device *device)
+{
+	if (publish(device))
+		return;
+	set_exports(device, NULL);
+	ual_log(UAL_LOG_ERROR,
+		"out of memory: accelerator %u's exports are off until they next change",
+		device->accel->id);
+}
+
+/* Revokes the owner's grants that start within a range. */
+static void
+revoke_within(struct ual_device *device, const void *owner, uint64_t addr, uint64_t bytes)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < device->grant_count; i++)
+		if (device->grants[i].owner != owner ||
+		    device->grants[i].grant.addr - addr >= bytes)
+			device->grants[kept++] = device->grants[i];
+	if (kept == device->grant_count)
+		return;
+	device->grant_count = kept;
+	publish_revocation(device);
+}
+
+/* A hole reads as zeros, and gives its pages back to the machine. */
+static void
+zero(const struct ual_device *device, uint64_t addr, uint64_t bytes)
+{
+	if (fallocate(device->accel->memory_fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+		      (off_t)addr, (off_t)bytes) < 0)
+		memset(device->accel->memory.base + addr, 0, bytes);
+}
+
+static int
+no_room(const struct ual_device *device, const struct ual_allocator *allocator, uint64_t bytes,
+	struct ual_error *error)
+{
+	bool staging = allocator == &device->staging;
+
+	return ual_error_set(
+		error, -ENOMEM, "accelerator %u has no room for %s: clients hold %s of its %s %s",
+		device->accel->id, ual_format_size(bytes).text,
+		ual_format_size(ual_allocator_used(allocator)).text,
+		ual_format_size(allocator->end - allocator->start).text,
+		staging ? "of staging space" : "above open_memory; raise memory in the pod file");
+}
+
+static int
+too_many(const struct ual_device *device, const char *what, int limit, struct ual_error *error)
+{
+	return ual_error_set(error, -ENOSPC, "accelerator %u has reached its limit of %d %s",
+			     device->accel->id, limit, what);
+}
+
+int
+ual_device_alloc(struct ual_device *device, const void *owner, uint64_t bytes, bool staging,
+		 uint64_t *addr, struct ual_error *error)
+{
+	struct ual_allocator *allocator = staging ? &device->staging : &device->fabric;
+	int ret;
+
+	if (bytes == 0)
+		return ual_error_set(error, -EINVAL, "an allocation has at least 1 byte");
+	ret = ual_allocator_take(allocator, bytes, owner, addr);
+	if (ret == -ENOSPC)
+		return too_many(device, "allocations", UAL_MAX_EXTENTS, error);
+	if (ret < 0)
+		return no_room(device, allocator, bytes, error);
+	/* Free memory is not always clean: it may have been exported, or written locally. */
+	zero(device, *addr, bytes);
+	return 0;
+}
+
+int
+ual_device_free(struct ual_device *device, const void *owner, uint64_t addr,
+		struct ual_error *error)
+{
+	struct ual_allocator *allocator =
+		addr < device->fabric.end ? &device->fabric : &device->staging;
+	const struct ual_extent *extent = ual_allocator_find(allocator, addr, owner);
+
+	if (extent == NULL || extent->addr != addr)
+		return ual_error_set(error, -EINVAL,
+				     "no allocation of this client starts at %#" PRIx64, addr);
+	revoke_within(device, owner, addr, extent->bytes);
+	zero(device, addr, extent->bytes);
+	ual_allocator_remove(allocator, extent);
+	return 0;
+}
+
+static struct ual_owned_grant *
+find_grant(const struct ual_device *device, const void *owner, const struct ual_grant *grant)
+{
+	for (size_t i = 0; i < device->grant_count; i++) {
+		struct ual_owned_grant *known = &device->grants[i];
+
+		if (known->owner == owner && known->grant.addr == grant->addr &&
+		    known->grant.bytes == grant->bytes && known->grant.peer == grant->peer)
+			return known;
+	}
+	return NULL;
+}
+
+static int
+check_client_range(const struct ual_device *device, const void *owner,
+		   const struct ual_grant *grant, struct ual_error *error)
+{
+	const struct ual_extent *extent = ual_allocator_find(&device->fabric, grant->addr, owner);
+
+	if (extent != NULL && grant->bytes <= extent->addr + extent->bytes - grant->addr)
+		return 0;
+	return ual_error_set(error, -EINVAL,
+			     "%s at %#" PRIx64 " is not within one of this client's allocations "
+			     "of fabric memory",
+			     ual_format_size(grant->bytes).text, grant->addr);
+}
+
+static int
+reserve(struct ual_device *device, const struct ual_grant *grant, struct ual_error *error)
+{
+	uint64_t end = device->fabric.end;
+	int ret;
+
+	if (grant->addr > end || grant->bytes > end - grant->addr)
+		return ual_error_set(error, -EINVAL,
+				     "%s at %#" PRIx64 " is past the end of accelerator %u's %s",
+				     ual_format_size(grant->bytes).text, grant->addr,
+				     device->accel->id, ual_format_size(end).text);
+	ret = ual_allocator_reserve(&device->fabric, grant->addr, grant->bytes);
+	if (ret == -EBUSY)
+		return ual_error_set(error, ret,
+				     "a client of accelerator %u has allocated part of that range; "
+				     "choose another, or end the client",
+				     device->accel->id);
+	return ret < 0 ? too_many(device, "allocations", UAL_MAX_EXTENTS, error) : 0;
+}
+
+static bool
+add_grant(struct ual_device *device, const void *owner, const struct ual_grant *grant)
+{
+	struct ual_owned_grant *grants =
+		reallocarray(device->grants, device->grant_count + 1, sizeof(*grants));
+
+	if (grants == NULL)
+		return false;
+	device->grants = grants;
+	grants[device->grant_count++] = (struct ual_owned_grant){*grant, owner};
+	if (publish(device))
+		return true;
+	device->grant_count--;
+	return false;
+}
+
+int
+ual_device_grant(struct ual_device *device, const void *owner, const struct ual_grant *grant,
+		 struct ual_error *error)
+{
+	struct ual_owned_grant *known = find_grant(device, owner, grant);
+	int ret;
+
+	if (known != NULL) {
+		struct ual_grant old = known->grant;
+
+		known->grant = *grant;
+		if (publish(device))
+			return 0;
+		known->grant = old;
+		return ual_error_set(error, -ENOMEM, "out of memory");
+	}
+	if (grant->bytes == 0)
+		return ual_error_set(error, -EINVAL, "an export has at least 1 byte");
+	if (device->grant_count == UAL_MAX_GRANTS)
+		return too_many(device, "exports", UAL_MAX_GRANTS, error);
+	ret = owner != NULL ? check_client_range(device, owner, grant, error)
+			    : reserve(device, grant, error);
+	if (ret < 0 || add_grant(device, owner, grant))
+		return ret;
+	if (owner == NULL)
+		ual_allocator_unreserve(&device->fabric, grant->addr, grant->bytes);
+	return ual_error_set(error, -ENOMEM, "out of memory");
+}
+
+int
+ual_device_revoke(struct ual_device *device, const void *owner, const struct ual_grant *grant,
+		  struct ual_error *error)
+{
+	struct ual_owned_grant *known = find_grant(device, owner, grant);
+
+	if (known == NULL)
+		return ual_error_set(error, -ENOENT,
+				     "accelerator %u has no export of exactly that range to that "
+				     "peer; ualpod export --list shows them",
+				     device->accel->id);
+	device->grant_count--;
+	memmove(known, known + 1, (device->grants + device->grant_count - known) * sizeof(*known));
+	publish_revocation(device);
+	if (owner == NULL)
+		ual_allocator_unreserve(&device->fabric, grant->addr, grant->bytes);
+	return 0;
+}
+
+void
+ual_device_revoke_all(struct ual_device *device, const void *owner)
+{
+	revoke_within(device, owner, 0, UINT64_MAX);
+}
+
+static void
+free_owned(const struct ual_device *device, struct ual_allocator *allocator, const void *owner)
+{
+	for (size_t i = allocator->count; i-- > 0;) {
+		const struct ual_extent *extent = &allocator->extents[i];
+
+		if (extent->owner == owner) {
+			zero(device, extent->addr, extent->bytes);
+			ual_allocator_remove(allocator, extent);
+		}
+	}
+}
+
+void
+ual_device_free_all(struct ual_device *device, const void *owner)
+{
+	free_owned(device, &device->fabric, owner);
+	free_owned(device, &device->staging, owner);
+}

@@ -1,0 +1,56 @@
+/*
+ * An accelerator as its clients see it: who holds which of its memory, and who may reach that.
+ *
+ * One thread, not a worker's, uses a device. An owner is any pointer that stands for a client; NULL
+ * stands for the administrator, whose grants outlive every client. Functions that can fail return a
+ * negative errno, say why in `error`, and have then changed nothing.
+ */
+#pragma once
+
+#include "host/allocator.h"
+#include "host/host.h"
+
+#define UAL_MAX_GRANTS 16384
+
+struct ual_owned_grant {
+	struct ual_grant grant;
+	const void *owner;
+};
+
+struct ual_device {
+	struct ual_host *host;
+	struct ual_host_accel *accel;
+	struct ual_allocator fabric;  /**< The memory above the open window. */
+	struct ual_allocator staging; /**< What lies past the memory. */
+	struct ual_owned_grant *grants;
+	size_t grant_count;
+	struct ual_exports *exports; /**< The grants, as the ports hold them. */
+	unsigned int clients;        /**< Sessions, draining ones included. */
+};
+
+void ual_device_init(struct ual_device *device, struct ual_host *host,
+		     struct ual_host_accel *accel);
+void ual_device_fini(struct ual_device *device);
+
+/** The memory is zeroed. */
+int ual_device_alloc(struct ual_device *device, const void *owner, uint64_t bytes, bool staging,
+		     uint64_t *addr, struct ual_error *error);
+
+/** Revokes the owner's grants within the allocation that starts at `addr`, and frees it. */
+int ual_device_free(struct ual_device *device, const void *owner, uint64_t addr,
+		    struct ual_error *error);
+
+/**
+ * A client may grant what lies in one of its allocations; the administrator, what lies in nobody's.
+ * It replaces the owner's grant of the same range to the same peer, and is in force on return.
+ */
+int ual_device_grant(struct ual_device *device, const void *owner, const struct ual_grant *grant,
+		     struct ual_error *error);
+
+/** Takes back the grant of this range to this peer; -ENOENT if the owner made none. */
+int ual_device_revoke(struct ual_device *device, const void *owner, const struct ual_grant *grant,
+		      struct ual_error *error);
+
+/* A client's end: first the one, then its operations drain, and only then the other. */
+void ual_device_revoke_all(struct ual_device *device, const void *owner);
+void ual_device_free_all(struct ual_device *device, const void *owner);

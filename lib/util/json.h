@@ -1,0 +1,24 @@
+/* Small additions to Jansson. */
+#pragma once
+
+#include <jansson.h>
+
+#include "util/units.h"
+
+/** An object's integer member; 0 if there is no such thing. */
+static inline uint64_t
+ual_json_number(const json_t *object, const char *key)
+{
+	return json_integer_value(json_object_get(object, key));
+}
+
+/** A new reference to a list of IDs as an array. */
+static inline json_t *
+ual_json_ids(const struct ual_ids *ids)
+{
+	json_t *list = json_array();
+
+	for (unsigned int i = 0; i < ids->count; i++)
+		json_array_append_new(list, json_integer(ids->id[i]));
+	return list;
+}
