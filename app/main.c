@@ -5,6 +5,9 @@
 
 static const struct cli_command commands[] = {
 	{"check", cmd_check, "validate a pod file"},
+	{"status", cmd_status, "show a daemon's links and counters"},
+	{"route", cmd_route, "show or change the routing tables"},
+	{"export", cmd_export, "let peers reach a range of memory"},
 	{0},
 };
 

@@ -1,8 +1,11 @@
 app_sources = files(
   'check.c',
   'cli.c',
+  'export.c',
   'main.c',
+  'route.c',
   'socket.c',
+  'status.c',
 )
 
 ualpod = executable('ualpod', app_sources, dependencies: [lib_pmd, lib_ual], install: true)

@@ -1,0 +1,176 @@
+/* ualpod route show|set: the routing tables of a daemon's switch planes. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "commands.h"
+#include "pod/pod.h"
+#include "socket.h"
+
+/* What both subcommands take. */
+struct request {
+	const char *socket;
+	struct ual_ids planes;
+	struct ual_ids ingress;
+	struct ual_ids dst;
+	bool json;
+};
+
+/* clang-format off */
+#define REQUEST_OPTIONS(request) \
+	{"plane", .ids = &(request).planes, .max = UAL_POD_MAX_PLANES - 1, \
+	 .help = "these planes; default: all that the daemon has"}, \
+	{"ingress", .ids = &(request).ingress, .max = UAL_MAX_ACCELERATORS - 1, \
+	 .help = "what comes from these accelerators; default: all"}, \
+	{"dst", .ids = &(request).dst, .max = UAL_MAX_ACCELERATORS - 1, \
+	 .help = "what is addressed to these; default: all"}, \
+	{"json", .flag = &(request).json, .help = "print the entries as JSON"}, \
+	SOCKET_OPTION(&(request).socket)
+/* clang-format on */
+
+static json_t *
+optional(const struct ual_ids *ids)
+{
+	return ids->count != 0 ? ual_json_ids(ids) : NULL;
+}
+
+static json_t *
+selection(const struct request *request)
+{
+	return json_pack("{so* so* so*}", "planes", optional(&request->planes), "ingress",
+			 optional(&request->ingress), "dst", optional(&request->dst));
+}
+
+static int
+finish(struct request *request, int status)
+{
+	ual_ids_free(&request->planes);
+	ual_ids_free(&request->ingress);
+	ual_ids_free(&request->dst);
+	return status;
+}
+
+static struct ual_text
+format_list(const json_t *row, const char *key)
+{
+	const json_t *list = json_object_get(row, key);
+	uint16_t id[UAL_MAX_ACCELERATORS];
+	struct ual_ids ids = {id, ual_min(json_array_size(list), UAL_DIM(id))};
+
+	for (unsigned int i = 0; i < ids.count; i++)
+		id[i] = json_integer_value(json_array_get(list, i));
+	return ual_format_ids(&ids);
+}
+
+static void
+print_row(const json_t *row)
+{
+	const json_t *redirects = json_object_get(row, "redirect");
+	const json_t *redirect;
+	size_t i;
+
+	printf("%5" PRIu64 "  %7" PRIu64 "  %-16s  %-16s ", ual_json_number(row, "plane"),
+	       ual_json_number(row, "ingress"), format_list(row, "allow").text,
+	       format_list(row, "deny").text);
+	json_array_foreach(redirects, i, redirect)
+		printf(" %" PRIu64 "->%" PRIu64, ual_json_number(redirect, "dst"),
+		       ual_json_number(redirect, "egress"));
+	puts(json_array_size(redirects) == 0 ? " none" : "");
+}
+
+static int
+show(const struct request *request)
+{
+	json_t *result, *row;
+	size_t i;
+	int status = socket_request(request->socket, "route.show", selection(request), &result);
+
+	if (status != CLI_DONE)
+		return status;
+	if (request->json)
+		return cli_print_json(result);
+	printf("plane  ingress  %-16s  %-16s  redirected\n", "allowed", "denied");
+	json_array_foreach(json_object_get(result, "routes"), i, row)
+		print_row(row);
+	json_decref(result);
+	return CLI_DONE;
+}
+
+static int
+route_show(int argc, char **argv)
+{
+	static const struct cli_usage usage = {
+		"Shows which destinations each ingress port may reach. A destination leaves by "
+		"the\n"
+		"port with its own number, unless it is listed as redirected: DESTINATION->PORT.",
+		"ualpod route show --ingress 0-3",
+	};
+	struct request request = {0};
+	const struct cli_option options[] = {REQUEST_OPTIONS(request), {0}};
+	int status = cli_parse(argc, argv, &usage, options);
+
+	return finish(&request, status == CLI_CONTINUE ? show(&request) : status);
+}
+
+static int
+set(const struct request *request, bool deny, bool allow, const uint64_t *egress)
+{
+	json_t *params;
+	int status;
+
+	if (deny && allow)
+		return cli_usage_error("give --deny or --allow, not both");
+	if (!deny && !allow && egress == NULL)
+		return cli_usage_error("say what to set: --deny, --allow or --egress");
+	if (request->dst.count == 0 && (egress != NULL || request->ingress.count == 0))
+		return cli_usage_error("name the destinations with --dst");
+	params = selection(request);
+	if (deny || allow)
+		json_object_set_new(params, "deny", json_boolean(deny));
+	if (egress != NULL)
+		json_object_set_new(params, "egress", json_integer((json_int_t)*egress));
+	status = socket_request(request->socket, "route.set", params, NULL);
+	return status == CLI_DONE && request->json ? show(request) : status;
+}
+
+static int
+route_set(int argc, char **argv)
+{
+	static const struct cli_usage usage = {
+		"Changes routing entries until the daemon ends. A route is one-way, and a "
+		"response\n"
+		"needs the way back. The four ports of a station share their egress entries.",
+		"ualpod route set --ingress 0 --dst 1 --deny",
+	};
+	bool deny = false, allow = false, redirect = false;
+	struct request request = {0};
+	uint64_t egress = 0;
+	const struct cli_option options[] = {
+		{"deny", .flag = &deny, .help = "close the routes"},
+		{"allow", .flag = &allow, .help = "open them"},
+		{"egress", .number = &egress, .given = &redirect, .max = UAL_MAX_ACCELERATORS - 1,
+		 .value = "PORT", .help = "send their traffic out of this port"},
+		REQUEST_OPTIONS(request),
+		{0},
+	};
+	int status = cli_parse(argc, argv, &usage, options);
+
+	if (status == CLI_CONTINUE)
+		status = set(&request, deny, allow, redirect ? &egress : NULL);
+	return finish(&request, status);
+}
+
+int
+cmd_route(int argc, char **argv)
+{
+	static const struct cli_command commands[] = {
+		{"show", route_show, "print the routing tables"},
+		{"set", route_set, "deny, allow or redirect routes"},
+		{0},
+	};
+	static const struct cli_usage usage = {
+		"Shows or changes the routing tables of a daemon's switch planes.",
+		"ualpod route show",
+	};
+
+	return cli_dispatch(argc, argv, &usage, commands);
+}

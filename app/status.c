@@ -1,0 +1,203 @@
+/* ualpod status: a daemon's links and ports, why any is down, and their counters. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "commands.h"
+#include "socket.h"
+#include "util/clock.h"
+#include "util/counters.h"
+
+#define RETRY (20 * UAL_MS)
+
+static const struct cli_usage usage = {
+	"Shows a daemon's links and ports, why any is down, and what was dropped or stalled.\n"
+	"TL efficiency is the share of the TL flits sent that held data.",
+	"ualpod status --socket /tmp/node0.sock --wait 10",
+};
+
+static const char *
+text(const json_t *object, const char *key)
+{
+	const char *value = json_string_value(json_object_get(object, key));
+
+	return value != NULL ? value : "";
+}
+
+static bool
+is_up(const json_t *link)
+{
+	return strcmp(text(link, "state"), "up") == 0;
+}
+
+static const json_t *
+first_down(const json_t *status)
+{
+	const json_t *link;
+	size_t i;
+
+	json_array_foreach(json_object_get(status, "links"), i, link)
+		if (!is_up(link))
+			return link;
+	return NULL;
+}
+
+/* Returns when every link is up or time has run out; the report that follows tells which. */
+static void
+wait_for_links(const char *path, uint64_t patience)
+{
+	uint64_t start = ual_clock_now();
+
+	do {
+		json_t *status = NULL;
+		int ret = ual_control_request(path, "status", json_pack("{sb}", "counters", false),
+					      &status, NULL);
+		bool again = ret == 0
+				     ? first_down(status) != NULL
+				     : ret == -ENOENT || ret == -ECONNREFUSED || ret == -ECONNRESET;
+
+		json_decref(status);
+		if (!again)
+			return;
+		ual_clock_sleep(RETRY);
+	} while (ual_clock_now() - start < patience);
+}
+
+/* Prints the counters that are not zero: drops and stalls, or with `all` traffic too. */
+static void
+print_counters(const json_t *counters, const struct ual_counter_info *info, size_t count, bool all)
+{
+	static const char *const kinds[] = {
+		[UAL_KIND_TRAFFIC] = "", [UAL_KIND_STALL] = "stall", [UAL_KIND_DROP] = "drop"};
+
+	for (size_t i = 0; i < count; i++) {
+		uint64_t value = ual_json_number(counters, info[i].name);
+
+		if (value != 0 && (all || info[i].kind != UAL_KIND_TRAFFIC))
+			printf("%12s  %-22s %12" PRIu64 "  %s\n", kinds[info[i].kind], info[i].name,
+			       value, info[i].description);
+	}
+}
+
+static void
+print_link(const json_t *link, bool all)
+{
+	const json_t *counters = json_object_get(link, "counters");
+	uint64_t flits = ual_json_number(counters, "tx_tl_flits");
+	char efficiency[16] = "-";
+
+	if (flits != 0)
+		snprintf(efficiency, sizeof(efficiency), "%.1f%%",
+			 100.0 * (double)ual_json_number(counters, "tx_beats") / (double)flits);
+	printf("%5" PRIu64 "  %11" PRIu64 "  %-11s  %-8s  %11" PRIu64 "  %13" PRIu64 "  %13" PRIu64
+	       "  %13s\n",
+	       ual_json_number(link, "plane"), ual_json_number(link, "accelerator"),
+	       text(link, "end"), text(link, "state"), ual_json_number(link, "flits_per_frame"),
+	       ual_json_number(counters, "tx_bytes"), ual_json_number(counters, "rx_bytes"),
+	       efficiency);
+	if (!is_up(link))
+		printf("%12s  %s\n", "why", text(link, "reason"));
+	if (*text(link, "last_down") != '\0')
+		printf("%12s  %s\n", "last down", text(link, "last_down"));
+	print_counters(counters, ual_link_counters, UAL_LINK_COUNTER_COUNT, all);
+}
+
+static void
+print_port(const json_t *port, bool all)
+{
+	const json_t *counters = json_object_get(port, "counters");
+
+	printf("port %s: %s, %s, MTU %" PRIu64 ", worker %" PRIu64 ", %" PRIu64
+	       " frames sent, %" PRIu64 " received\n",
+	       text(port, "name"), text(port, "state"), text(port, "mac"),
+	       ual_json_number(port, "mtu"), ual_json_number(port, "worker"),
+	       ual_json_number(counters, "tx_frames"), ual_json_number(counters, "rx_frames"));
+	print_counters(counters, ual_iface_counters, UAL_IFACE_COUNTER_COUNT, all);
+	print_counters(counters, ual_nic_counters, UAL_NIC_COUNTER_COUNT, all);
+}
+
+static void
+print_accelerator(const json_t *accelerator)
+{
+	uint64_t clients = ual_json_number(accelerator, "clients");
+	uint64_t exports = ual_json_number(accelerator, "exports");
+
+	if (clients != 0 || exports != 0)
+		printf("accelerator %" PRIu64 ": clients %" PRIu64
+		       ", allocated %s, exports %" PRIu64 "\n",
+		       ual_json_number(accelerator, "id"), clients,
+		       ual_format_size(ual_json_number(accelerator, "allocated_bytes")).text,
+		       exports);
+}
+
+static void
+print_status(const json_t *status, bool all)
+{
+	const json_t *links = json_object_get(status, "links");
+	const json_t *item;
+	size_t i, up = 0;
+
+	json_array_foreach(links, i, item)
+		up += is_up(item);
+	printf("host %s of pod %" PRIu64 ": %zu of %zu link ends up\n\n", text(status, "host"),
+	       ual_json_number(status, "pod_id"), up, json_array_size(links));
+	puts("plane  accelerator  end          state     flits/frame     bytes sent       received"
+	     "  TL efficiency");
+	json_array_foreach(links, i, item)
+		print_link(item, all);
+	putchar('\n');
+	json_array_foreach(json_object_get(status, "ports"), i, item)
+		print_port(item, all);
+	json_array_foreach(json_object_get(status, "accelerators"), i, item)
+		print_accelerator(item);
+}
+
+static int
+report(const char *path, bool must_be_up, bool json, bool all)
+{
+	const json_t *down;
+	json_t *result;
+	int status = socket_request(path, "status", NULL, &result);
+
+	if (status != CLI_DONE)
+		return status;
+	if (json)
+		status = cli_print_json(json_incref(result));
+	else
+		print_status(result, all);
+	down = must_be_up ? first_down(result) : NULL;
+	if (down != NULL)
+		status = cli_fail(CLI_FAILED,
+				  "the link of accelerator %" PRIu64 " on plane %" PRIu64
+				  " is not up: %s",
+				  ual_json_number(down, "accelerator"),
+				  ual_json_number(down, "plane"), text(down, "reason"));
+	json_decref(result);
+	return status;
+}
+
+int
+cmd_status(int argc, char **argv)
+{
+	bool wait = false, json = false, all = false;
+	const char *path = NULL;
+	uint64_t patience = 0;
+	const struct cli_option options[] = {
+		{"wait", .duration = &patience, .given = &wait, .value = "SECONDS",
+		 .help = "wait for the daemon and all its links; fail if they are not up by then"},
+		{"all", .flag = &all, .help = "show traffic counters too"},
+		{"json", .flag = &json, .help = "print everything as JSON"},
+		SOCKET_OPTION(&path),
+		{0},
+	};
+	int status = cli_parse(argc, argv, &usage, options);
+
+	if (status != CLI_CONTINUE)
+		return status;
+	path = socket_require(path);
+	if (path == NULL)
+		return CLI_USAGE;
+	if (wait)
+		wait_for_links(path, patience);
+	return report(path, wait, json, all);
+}
