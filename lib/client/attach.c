@@ -266,6 +266,18 @@ ualpod_alloc(struct ualpod *dev, size_t bytes, void **ptr, uint64_t *addr)
 }
 
 int
+ualpod_alloc_at(struct ualpod *dev, uint64_t addr, size_t bytes, void **ptr)
+{
+	json_t *params = json_pack("{sI sI}", "addr", (json_int_t)ual_min(addr, UAL_ADDR_LIMIT),
+				   "bytes", (json_int_t)ual_min(bytes, UAL_ADDR_LIMIT));
+	int ret = call(dev, "alloc_at", params, NULL);
+
+	if (ret == 0)
+		*ptr = dev->memory + addr;
+	return ret;
+}
+
+int
 ualpod_alloc_staging(struct ualpod *dev, size_t bytes, void **ptr)
 {
 	return allocate(dev, bytes, true, ptr, NULL);

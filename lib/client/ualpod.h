@@ -87,6 +87,12 @@ void *ualpod_memory(const struct ualpod *dev);
  */
 int ualpod_alloc(struct ualpod *dev, size_t bytes, void **ptr, uint64_t *addr);
 
+/**
+ * Likewise at a fabric address of the caller's choice, which peers can thus know beforehand.
+ * Gives -EBUSY if any of the range is taken. ualpod_alloc() works upwards, so choose a high one.
+ */
+int ualpod_alloc_at(struct ualpod *dev, uint64_t addr, size_t bytes, void **ptr);
+
 /** Likewise from staging space, which serves as a local buffer but has no fabric address. */
 int ualpod_alloc_staging(struct ualpod *dev, size_t bytes, void **ptr);
 

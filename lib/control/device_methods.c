@@ -92,6 +92,19 @@ ual_method_alloc(struct ual_call *call)
 }
 
 void
+ual_method_alloc_at(struct ual_call *call)
+{
+	const struct ual_session *session = call->caller->session;
+	uint64_t addr = ual_param_number(call, "addr", UAL_ADDR_LIMIT);
+	uint64_t bytes = ual_param_number(call, "bytes", UAL_ADDR_LIMIT);
+
+	if (call->status == 0)
+		call->status =
+			ual_device_alloc_at(session->device, session, addr, bytes, &call->error);
+	call->result = json_object();
+}
+
+void
 ual_method_free(struct ual_call *call)
 {
 	const struct ual_session *session = call->caller->session;

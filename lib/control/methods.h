@@ -35,6 +35,7 @@ struct ual_device *ual_param_device(struct ual_call *call);
 void ual_method_attach(struct ual_call *call);
 void ual_method_detach(struct ual_call *call);
 void ual_method_alloc(struct ual_call *call);
+void ual_method_alloc_at(struct ual_call *call);
 void ual_method_free(struct ual_call *call);
 void ual_method_share(struct ual_call *call);
 void ual_method_unshare(struct ual_call *call);

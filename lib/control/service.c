@@ -39,6 +39,7 @@ static const struct method {
 	{"attach", ual_method_attach, ANYONE, {"accelerator", "index", "queue_abi"}},
 	{"detach", ual_method_detach, ATTACHED, {NULL}},
 	{"alloc", ual_method_alloc, ATTACHED, {"bytes", "staging"}},
+	{"alloc_at", ual_method_alloc_at, ATTACHED, {"addr", "bytes"}},
 	{"free", ual_method_free, ATTACHED, {"addr"}},
 	{"share", ual_method_share, ATTACHED, {"addr", "bytes", "peer", "writable"}},
 	{"unshare", ual_method_unshare, ATTACHED, {"addr", "bytes", "peer"}},

@@ -54,14 +54,31 @@ ual_allocator_take(struct ual_allocator *allocator, uint64_t bytes, const void *
 	return insert(allocator, (struct ual_extent){at, bytes, owner});
 }
 
+static bool
+overlaps(const struct ual_extent *extent, uint64_t addr, uint64_t bytes)
+{
+	return extent->addr < addr + bytes && addr < extent->addr + extent->bytes;
+}
+
+int
+ual_allocator_take_at(struct ual_allocator *allocator, uint64_t addr, uint64_t bytes,
+		      const void *owner)
+{
+	if (addr < allocator->start || addr > allocator->end || bytes > allocator->end - addr)
+		return -ERANGE;
+	for (size_t i = 0; i < allocator->count; i++)
+		if (overlaps(&allocator->extents[i], addr, bytes))
+			return -EBUSY;
+	return insert(allocator, (struct ual_extent){addr, bytes, owner});
+}
+
 int
 ual_allocator_reserve(struct ual_allocator *allocator, uint64_t addr, uint64_t bytes)
 {
 	for (size_t i = 0; i < allocator->count; i++) {
 		const struct ual_extent *extent = &allocator->extents[i];
 
-		if (extent->owner != NULL && extent->addr < addr + bytes &&
-		    addr < extent->addr + extent->bytes)
+		if (extent->owner != NULL && overlaps(extent, addr, bytes))
 			return -EBUSY;
 	}
 	return insert(allocator, (struct ual_extent){addr, bytes, NULL});

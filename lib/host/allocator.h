@@ -28,6 +28,10 @@ void ual_allocator_fini(struct ual_allocator *allocator);
 int ual_allocator_take(struct ual_allocator *allocator, uint64_t bytes, const void *owner,
 		       uint64_t *addr);
 
+/** Takes exactly this range. Fails as above, with -ERANGE outside the space, or with -EBUSY. */
+int ual_allocator_take_at(struct ual_allocator *allocator, uint64_t addr, uint64_t bytes,
+			  const void *owner);
+
 /**
  * Keeps a range, which may reach outside the space, from being dealt out. Fails as above, or with
  * -EBUSY if part of it has an owner.

@@ -153,6 +153,27 @@ ual_device_alloc(struct ual_device *device, const void *owner, uint64_t bytes, b
 }
 
 int
+ual_device_alloc_at(struct ual_device *device, const void *owner, uint64_t addr, uint64_t bytes,
+		    struct ual_error *error)
+{
+	int ret = bytes > 0 ? ual_allocator_take_at(&device->fabric, addr, bytes, owner) : -ERANGE;
+
+	if (ret == -ENOSPC)
+		return too_many(device, "allocations", UAL_MAX_EXTENTS, error);
+	if (ret == -ERANGE)
+		return ual_error_set(error, -EINVAL,
+				     "an allocation has at least 1 byte, and lies between %#" PRIx64
+				     " and %#" PRIx64,
+				     device->fabric.start, device->fabric.end);
+	if (ret < 0)
+		return ual_error_set(error, ret, "cannot allocate at %#" PRIx64 ": %s", addr,
+				     ret == -EBUSY ? "it is allocated or exported"
+						   : strerror(-ret));
+	zero(device, addr, bytes);
+	return 0;
+}
+
+int
 ual_device_free(struct ual_device *device, const void *owner, uint64_t addr,
 		struct ual_error *error)
 {

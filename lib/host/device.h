@@ -36,6 +36,10 @@ void ual_device_fini(struct ual_device *device);
 int ual_device_alloc(struct ual_device *device, const void *owner, uint64_t bytes, bool staging,
 		     uint64_t *addr, struct ual_error *error);
 
+/** Likewise, of a chosen range above the open window; -EBUSY if any of it is taken. */
+int ual_device_alloc_at(struct ual_device *device, const void *owner, uint64_t addr, uint64_t bytes,
+			struct ual_error *error);
+
 /** Revokes the owner's grants within the allocation that starts at `addr`, and frees it. */
 int ual_device_free(struct ual_device *device, const void *owner, uint64_t addr,
 		    struct ual_error *error);
