@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include <rte_config.h>
+#include <rte_version.h>
 
 #include "control/server.h"
 #include "eal.h"
@@ -152,8 +153,10 @@ ual_daemon_start(const struct ual_daemon_config *config, struct ual_daemon **res
 
 	int ret = ual_host_create(&config->host, &daemon->host, error);
 
-	if (ret == 0)
+	if (ret == 0) {
+		daemon->host->dpdk = rte_version();
 		ret = start_in_background(daemon, config, error);
+	}
 	if (ret < 0) {
 		ual_daemon_stop(daemon);
 		return ret;

@@ -112,9 +112,10 @@ identity(const struct ual_service *service)
 {
 	const struct ual_host *host = service->host;
 
-	return json_pack("{ss si ss si si sI sI sI}", "software", UAL_VERSION, "pid", (int)getpid(),
-			 "host", host->name, "pod_id", host->pod->pod_id, "planes",
-			 host->pod_planes, "memory", (json_int_t)host->pod->memory, "open_memory",
+	return json_pack("{ss ss? si ss si si sI sI sI}", "software", UAL_VERSION, "dpdk",
+			 host->dpdk, "pid", (int)getpid(), "host", host->name, "pod_id",
+			 host->pod->pod_id, "planes", host->pod_planes, "memory",
+			 (json_int_t)host->pod->memory, "open_memory",
 			 (json_int_t)host->pod->open_memory, "uptime_ns",
 			 (json_int_t)(ual_clock_now() - service->started));
 }

@@ -107,6 +107,7 @@ struct ual_host {
 	const struct ual_pod *pod;
 	const char *name;
 	unsigned int pod_planes; /**< The pod's planes, so each accelerator's ports. */
+	const char *dpdk;        /**< Its version, if the driver sets it. Static. */
 
 	struct ual_host_worker *workers;
 	unsigned int worker_count;
