@@ -59,6 +59,14 @@ cli_usage_error(const char *format, ...)
 }
 
 int
+cli_result(int result, const struct ual_error *error)
+{
+	if (result >= 0)
+		return CLI_DONE;
+	return cli_fail(result == -EINVAL ? CLI_USAGE : CLI_FAILED, "%s", error->message);
+}
+
+int
 cli_print_json(json_t *value)
 {
 	if (value == NULL)

@@ -91,6 +91,9 @@ int cli_fail(int status, const char *format, ...) ual_printf_like(2, 3);
 /** Likewise, and points to --help. Returns CLI_USAGE. */
 int cli_usage_error(const char *format, ...) ual_printf_like(1, 2);
 
+/** The status for a library's result. Prints the error if there is one; -EINVAL is wrong input. */
+int cli_result(int result, const struct ual_error *error);
+
 /** Prints a value on standard output and releases it. NULL means out of memory. Returns a status.
  */
 int cli_print_json(json_t *value);

@@ -98,7 +98,7 @@ serve(const struct ual_daemon_config *config)
 	int ret = ual_daemon_start(config, &daemon, &error);
 
 	if (ret < 0)
-		return cli_fail(ret == -EINVAL ? CLI_USAGE : CLI_FAILED, "%s", error.message);
+		return cli_result(ret, &error);
 
 	struct ual_host *host = ual_daemon_host(daemon);
 

@@ -1,7 +1,5 @@
 #include "socket.h"
 
-#include <errno.h>
-
 const char *
 socket_require(const char *option)
 {
@@ -25,7 +23,5 @@ socket_request(const char *option, const char *method, json_t *params, json_t **
 		return CLI_USAGE;
 	}
 	ret = ual_control_request(path, method, params, result, &error);
-	if (ret < 0)
-		return cli_fail(ret == -EINVAL ? CLI_USAGE : CLI_FAILED, "%s", error.message);
-	return CLI_DONE;
+	return cli_result(ret, &error);
 }
