@@ -1,6 +1,12 @@
-/* The subcommands, each in the file of its name. See struct cli_command. */
+/* The subcommands, each in the file of its name, but put and get in transfer.c. See struct
+ * cli_command. */
 #pragma once
 int cmd_check(int argc, char **argv);
 int cmd_status(int argc, char **argv);
 int cmd_route(int argc, char **argv);
 int cmd_export(int argc, char **argv);
+int cmd_put(int argc, char **argv);
+int cmd_get(int argc, char **argv);
+int cmd_ping(int argc, char **argv);
+int cmd_bench(int argc, char **argv);
+int cmd_demo(int argc, char **argv);

@@ -6,6 +6,9 @@
 static const struct cli_command commands[] = {
 	{"check", cmd_check, "validate a pod file"},
 	{"status", cmd_status, "show a daemon's links and counters"},
+	{"put", cmd_put, "write a file into a peer's memory"},
+	{"get", cmd_get, "read a peer's memory"},
+	{"ping", cmd_ping, "check that peers answer, and how fast"},
 	{"route", cmd_route, "show or change the routing tables"},
 	{"export", cmd_export, "let peers reach a range of memory"},
 	{0},

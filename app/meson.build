@@ -3,9 +3,11 @@ app_sources = files(
   'cli.c',
   'export.c',
   'main.c',
+  'ping.c',
   'route.c',
   'socket.c',
   'status.c',
+  'transfer.c',
 )
 
 ualpod = executable('ualpod', app_sources, dependencies: [lib_pmd, lib_ual], install: true)

@@ -10,6 +10,7 @@ pmd_sources = files(
   'nic_io.c',
   'nic_memif.c',
   'nic_probe.c',
+  'private_pod.c',
   'worker.c',
 )
 

@@ -1,5 +1,15 @@
 lib_sources += files(
+  'demo.c',
   'environment.c',
+  'flow.c',
+  'meeting.c',
+  'peer.c',
+  'ping.c',
   'report.c',
+  'rma.c',
+  'rma_measure.c',
   'stats.c',
+  'team.c',
+  'transfer.c',
+  'wire.c',
 )

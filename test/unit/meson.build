@@ -1,5 +1,6 @@
 # One test program for each directory of lib/.
 unit_tests = {
+  'bench': files('bench/test_stats.c'),
   'pod': files('pod/test_errors.c', 'pod/test_pod.c'),
   'util': files('util/test_units.c'),
 }

@@ -1,0 +1,139 @@
+#include <assert.h>
+#include <inttypes.h>
+
+#include "bench.h"
+#include "control/client.h"
+#include "pod/pod.h"
+#include "private_pod.h"
+
+#define MAX_OWN_OPTIONS 16
+#define ALL_SIZES ((struct ual_range){2, UINT64_C(8) << 20}) /* perftest's. */
+
+/* What the user said of sizes. Each is 0 unless given. */
+struct sizes {
+	uint64_t only;
+	uint64_t min;
+	uint64_t max;
+	bool all;
+};
+
+static int
+settle_sizes(struct bench *bench, const struct sizes *sizes)
+{
+	struct ual_sweep *sweep = &bench->sweep;
+
+	if ((sizes->only != 0) + sizes->all + (sizes->min != 0 || sizes->max != 0) > 1)
+		return cli_usage_error("choose the sizes in one way: -s, or -a, or -b and -e");
+	if (sizes->max != 0 && sizes->min > sizes->max)
+		return cli_usage_error("-b %s is larger than -e %s",
+				       ual_format_size(sizes->min).text,
+				       ual_format_size(sizes->max).text);
+	if (sizes->all) {
+		sweep->min = ALL_SIZES.min;
+		sweep->max = ALL_SIZES.max;
+	} else if (sizes->only != 0) {
+		sweep->min = sweep->max = sizes->only;
+	} else if (sizes->max != 0) {
+		sweep->min = sizes->min != 0 ? sizes->min : ual_min(sweep->min, sizes->max);
+		sweep->max = sizes->max;
+	} else if (sizes->min != 0) {
+		sweep->min = sizes->min;
+		sweep->max = ual_max(sweep->max, sizes->min);
+	}
+	bench->max_given = sizes->only != 0 || sizes->max != 0;
+	return CLI_CONTINUE;
+}
+
+static int
+settle_pod(struct bench *bench)
+{
+	if (bench->team.socket != NULL &&
+	    (bench->count != 0 || bench->planes != 0 || bench->cores.count != 0))
+		return cli_usage_error(
+			"--count, --planes and --cores describe a pod of the benchmark's "
+			"own; leave them out, or --socket and $" UAL_SOCKET_VARIABLE);
+	bench->count = bench->count != 0 ? bench->count : 2;
+	bench->planes = bench->planes != 0 ? bench->planes : 1;
+	return CLI_CONTINUE;
+}
+
+int
+bench_parse(struct bench *bench, int argc, char **argv, const struct cli_usage *usage,
+	    const struct cli_option *options, uint64_t size_limit)
+{
+	struct sizes sizes = {0};
+	const struct cli_option shared[] = {
+		{"size", 's', .size = &sizes.only, .min = 1, .max = size_limit,
+		 .help = "measure this size alone"},
+		{"all", 'a', .flag = &sizes.all, .help = "measure sizes from 2 bytes to 8 MiB"},
+		{"minbytes", 'b', .size = &sizes.min, .min = 1, .max = size_limit,
+		 .help = "the smallest size"},
+		{"maxbytes", 'e', .size = &sizes.max, .min = 1, .max = size_limit,
+		 .help = "the largest size"},
+		{"stepfactor", 'f', .number = &bench->sweep.factor, .min = 2, .max = size_limit,
+		 .help = "from one size to the next; default 2"},
+		{"socket", .string = &bench->team.socket, .env = UAL_SOCKET_VARIABLE,
+		 .value = "PATH", .help = "use this daemon, not a pod of our own"},
+		{"ranks", .ids = &bench->team.ranks, .max = UAL_MAX_ACCELERATORS - 1,
+		 .help = "who takes part, in order; default: the whole virtual pod"},
+		{"timeout", .duration = &bench->team.timeout, .min = UAL_MS,
+		 .max = 86400 * UAL_SECOND,
+		 .help = "how long to wait for links and other hosts; default 30s"},
+		{"count", .number = &bench->count, .min = 1, .max = UAL_MAX_ACCELERATORS,
+		 .help = "our own pod's accelerators; default 2"},
+		{"planes", .number = &bench->planes, .min = 1, .max = UAL_POD_MAX_PLANES,
+		 .help = "our own pod's planes; default 1"},
+		{"cores", .ids = &bench->cores, .max = UAL_POD_MAX_CORES - 1,
+		 .help = "pin our own pod's workers to these cores, and spin"},
+		{"json", .flag = &bench->report.json, .help = "print the results as JSON"},
+		{0},
+	};
+	struct cli_option table[MAX_OWN_OPTIONS + UAL_DIM(shared)];
+	size_t count = 0;
+	int status;
+
+	for (; options[count].name != NULL; count++) {
+		assert(count < MAX_OWN_OPTIONS);
+		table[count] = options[count];
+	}
+	memcpy(&table[count], shared, sizeof(shared));
+	bench->sweep.factor = 2;
+	bench->team.timeout = 30 * UAL_SECOND;
+	bench->report.out = stdout;
+	status = cli_parse(argc, argv, usage, table);
+	if (status == CLI_CONTINUE)
+		status = settle_sizes(bench, &sizes);
+	return status == CLI_CONTINUE ? settle_pod(bench) : status;
+}
+
+int
+bench_start_pod(struct bench *bench, uint64_t room, struct ual_error *error)
+{
+	const struct ual_private_pod_config config = {
+		.count = bench->count,
+		.planes = bench->planes,
+		.room = room,
+		.cores = bench->cores,
+	};
+	int result;
+
+	if (bench->team.socket != NULL)
+		return 0;
+	result = ual_private_pod_start(&config, &bench->pod, error);
+	if (result == 0)
+		bench->team.socket = ual_private_pod_socket(bench->pod);
+	return result;
+}
+
+int
+bench_finish(struct bench *bench, int status)
+{
+	ual_report_end(&bench->report, status == CLI_DONE);
+	ual_private_pod_stop(bench->pod);
+	ual_ids_free(&bench->team.ranks);
+	ual_ids_free(&bench->cores);
+	if (status == CLI_DONE && bench->report.wrong != 0)
+		return cli_fail(CLI_FAILED, "%" PRIu64 " checks found wrong data",
+				bench->report.wrong);
+	return status;
+}

@@ -1,0 +1,119 @@
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "bench/demo.h"
+#include "cli.h"
+#include "commands.h"
+#include "private_pod.h"
+#include "util/json.h"
+
+#define LINK_TIMEOUT (30 * UAL_SECOND)
+
+static const struct {
+	const char *title;
+	const char *counter;
+} columns[] = {
+	{"requests in", "rx_requests"}, {"responses in", "rx_responses"},
+	{"flits in", "rx_flits"},       {"flits out", "tx_flits"},
+	{"bytes out", "tx_bytes"},      {"bad CRCs", "crc_errors"},
+};
+
+static void
+print_steps(const json_t *steps)
+{
+	const json_t *step;
+	size_t i;
+
+	json_array_foreach(steps, i, step)
+		printf("  %-5s %-10s %-55s %7.2f ms\n",
+		       ual_json_number(step, "wrong") == 0 ? "ok" : "WRONG",
+		       json_string_value(json_object_get(step, "name")),
+		       json_string_value(json_object_get(step, "what")),
+		       json_real_value(json_object_get(step, "time_us")) / 1000);
+}
+
+static void
+print_switch(const json_t *links)
+{
+	const json_t *link;
+	size_t i;
+
+	printf("  port");
+	for (size_t column = 0; column < UAL_DIM(columns); column++)
+		printf(" %12s", columns[column].title);
+	json_array_foreach(links, i, link) {
+		printf("\n  %4" PRIu64, ual_json_number(link, "accelerator"));
+		for (size_t column = 0; column < UAL_DIM(columns); column++)
+			printf(" %12" PRIu64, ual_json_number(json_object_get(link, "counters"),
+							      columns[column].counter));
+	}
+	putchar('\n');
+}
+
+static void
+print_results(const json_t *results)
+{
+	printf("A pod of %d accelerators and a switch in this process, exchanging UALink flits in\n"
+	       "Ethernet frames. Each result is checked against the accelerators' memory.\n\n",
+	       UAL_DEMO_RANKS);
+	print_steps(json_object_get(results, "steps"));
+	printf("\nThe switch counted:\n\n");
+	print_switch(json_object_get(results, "switch"));
+	if (ual_json_number(results, "wrong") == 0)
+		printf("\nAll checks passed. Next, try 'ualpod bench write' or 'ualpod --help'.\n");
+}
+
+static int
+run_demo(json_t **results, struct ual_error *error)
+{
+	const struct ual_private_pod_config config = {
+		.count = UAL_DEMO_RANKS,
+		.planes = 1,
+		.room = UAL_DEMO_ROOM,
+	};
+	struct ual_team_config everybody = {.timeout = LINK_TIMEOUT};
+	struct ual_private_pod *pod;
+	struct ual_team team;
+	int result = ual_private_pod_start(&config, &pod, error);
+
+	if (result < 0)
+		return result;
+	everybody.socket = ual_private_pod_socket(pod);
+	result = ual_team_open(&team, &everybody, error);
+	if (result == 0)
+		result = ual_demo_run(&team, results, error);
+	ual_team_close(&team);
+	ual_private_pod_stop(pod);
+	return result;
+}
+
+int
+cmd_demo(int argc, char **argv)
+{
+	bool json = false;
+	const struct cli_option options[] = {
+		{"json", .flag = &json, .help = "print the results as JSON"},
+		{0},
+	};
+	const struct cli_usage usage = {
+		"Starts a small pod in this process and runs checked traffic through its switch.\n"
+		"Needs no root, NIC or huge pages.",
+		"ualpod demo",
+	};
+	int status = cli_parse(argc, argv, &usage, options);
+	json_t *results = NULL;
+	struct ual_error error;
+
+	if (status != CLI_CONTINUE)
+		return status;
+	if (run_demo(&results, &error) < 0)
+		return cli_fail(CLI_FAILED, "%s", error.message);
+	if (json)
+		cli_print_json(json_incref(results));
+	else
+		print_results(results);
+	status = ual_json_number(results, "wrong") == 0 ? CLI_DONE
+							: cli_fail(CLI_FAILED, "a check failed");
+	json_decref(results);
+	return status;
+}

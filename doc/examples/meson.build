@@ -1,0 +1,2 @@
+# Built as a user's program would be: against the shared library and its header alone.
+example_hello = executable('hello', 'hello.c', dependencies: libualpod_dep)

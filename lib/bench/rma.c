@@ -1,0 +1,341 @@
+#include "bench/rma_internal.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "bench/wire.h"
+#include "util/clock.h"
+#include "util/log.h"
+
+#define MIB (UINT64_C(1) << 20)
+#define WINDOW_LIMIT (8 * MIB)        /* Of one target, unless a single operation is larger. */
+#define ALL_WINDOWS_LIMIT (128 * MIB) /* Likewise, of them all. */
+#define MEETING_BYTES MIB             /* Enough for the card and the largest inbox. */
+#define LEAST_ROOM (MIB / 16)
+
+static const char *const op_names[] = {
+	[UAL_FLOW_WRITE] = "write",
+	[UAL_FLOW_READ] = "read",
+	[UAL_FLOW_FETCH_ADD] = "fetch_and_add",
+	[UAL_FLOW_CAS] = "cmp_and_swap",
+};
+
+int
+ual_rma_check(const struct ual_rma_config *config, struct ual_error *error)
+{
+	const struct ual_sweep *sweep = &config->sweep;
+	bool vector = config->op == UAL_FLOW_FETCH_ADD;
+
+	if (config->op == UAL_FLOW_WRITE || config->op == UAL_FLOW_READ)
+		return 0;
+	for (uint64_t bytes = sweep->min; bytes != 0; bytes = ual_sweep_next(sweep, bytes))
+		if (8 % bytes != 0 && !(vector && bytes % 8 == 0))
+			return ual_error_set(
+				error, -EINVAL,
+				"there is no %s of %" PRIu64 " bytes; use 1, 2, 4 or %s8",
+				op_names[config->op], bytes, vector ? "a multiple of " : "");
+	if (config->addr != UAL_NO_ID && config->addr % ual_min(ual_sweep_last(sweep), 8) != 0)
+		return ual_error_set(error, -EINVAL,
+				     "atomics need aligned elements; make --addr a multiple of 8");
+	return 0;
+}
+
+uint64_t
+ual_rma_window(const struct ual_rma_config *config, unsigned int ranks)
+{
+	uint64_t slot = ual_align_up(ual_sweep_last(&config->sweep), UAL_FLOW_SLOT_ALIGN);
+	uint64_t limit = ual_min(WINDOW_LIMIT, ALL_WINDOWS_LIMIT / ranks);
+
+	return ual_max(slot, ual_min(slot * config->depth, limit));
+}
+
+/* How large a window can be allocated, leaving space for a meeting. */
+static uint64_t
+allocatable(const struct ualpod *dev)
+{
+	uint64_t bytes = ualpod_memory_bytes(dev) - ualpod_open_bytes(dev);
+
+	if (bytes < LEAST_ROOM)
+		return 0;
+	return bytes - ual_min(bytes / 2, MEETING_BYTES);
+}
+
+static bool
+is_local(const char *socket, unsigned int id)
+{
+	unsigned int ids[UALPOD_MAX_ACCELERATORS];
+	int count = ualpod_list(socket, ids, UAL_DIM(ids));
+
+	for (int i = 0; i < count; i++)
+		if (ids[i] == id)
+			return true;
+	return false;
+}
+
+/* `dev` is the sender. A target that is local too gets a buffer of its own if it has the room. */
+static void
+choose_pair(struct ual_rma *rma, const struct ualpod *dev)
+{
+	struct ual_rma_config *config = &rma->config;
+
+	rma->pair[0] = ualpod_id(dev);
+	rma->pair[1] = config->peer != UAL_NO_ID ? config->peer : ual_next_member(dev);
+	rma->one_sided = config->addr != UAL_NO_ID || allocatable(dev) == 0 ||
+			 !is_local(config->team.socket, rma->pair[1]);
+	config->team.ranks.id = rma->pair;
+	config->team.ranks.count = rma->one_sided || rma->pair[0] == rma->pair[1] ? 1 : 2;
+}
+
+static int
+choose_ends(struct ual_rma *rma, struct ual_error *error)
+{
+	const struct ual_rma_config *config = &rma->config;
+	bool pair = ual_rma_names_a_pair(config);
+	struct ualpod *dev = NULL;
+	int result = ual_attach_as(config->team.socket, config->as, &dev, error);
+
+	if (result < 0)
+		return result;
+	if (!pair && config->team.ranks.count == 0 && allocatable(dev) == 0) {
+		ual_log(UAL_LOG_INFO, "open_memory leaves no room for buffers; running one-sided");
+		pair = true;
+	}
+	if (pair)
+		choose_pair(rma, dev);
+	ualpod_detach(dev);
+	if (rma->one_sided && config->bidirectional)
+		return ual_error_set(
+			error, -EINVAL,
+			"a one-sided run cannot be bidirectional; leave out --as, --peer "
+			"and --addr, and start the same command on each host");
+	return 0;
+}
+
+static int
+size_window(struct ual_rma *rma, struct ual_error *error)
+{
+	const struct ualpod *dev = rma->team.local[0].dev;
+	struct ual_rma_config *config = &rma->config;
+	const char *cure = "raise 'memory' in the pod file";
+	uint64_t room = allocatable(dev);
+
+	if (config->addr != UAL_NO_ID) {
+		room = config->span != 0 ? config->span : ual_sweep_last(&config->sweep);
+		cure = "give a larger --span";
+	} else if (rma->one_sided) {
+		room = ualpod_open_bytes(dev);
+		config->addr = 0;
+		cure = "export more than open_memory on its host and give --addr";
+	}
+	if (config->fit_sweep)
+		config->sweep.max = ual_max(config->sweep.min, ual_min(config->sweep.max, room));
+	if (ual_sweep_last(&config->sweep) > room)
+		return ual_error_set(error, -EINVAL,
+				     "the target has room for %s, not %s; use smaller sizes, or %s",
+				     ual_format_size(room).text,
+				     ual_format_size(ual_sweep_last(&config->sweep)).text, cure);
+	rma->window = ual_min(ual_rma_window(config, rma->team.ids.count), room);
+	return 0;
+}
+
+/* Each sender writes to the next rank, so no rank has two senders. */
+static bool
+sends(const struct ual_rma *rma, unsigned int rank)
+{
+	return rma->config.bidirectional || rank % 2 == 0;
+}
+
+static int
+offer_windows(struct ual_rma *rma, uint64_t *windows, struct ual_error *error)
+{
+	const struct ual_team *team = &rma->team;
+	int result = 0;
+
+	for (unsigned int i = 0; i < team->local_count && result == 0; i++) {
+		const struct ual_rank *rank = &team->local[i];
+		unsigned int sender = (rank->rank + team->ids.count - 1) % team->ids.count;
+		void *window;
+
+		if (!sends(rma, sender))
+			continue;
+		result = ualpod_alloc(rank->dev, rma->window, &window, &windows[rank->rank]);
+		if (result == 0)
+			result = ualpod_export(rank->dev, window, rma->window, team->ids.id[sender],
+					       UALPOD_READ_WRITE);
+	}
+	return ual_client_result(result, error);
+}
+
+/* The window of a one-sided run is not ours, so what it holds is put back afterwards. */
+static int
+save_window(struct ual_rma *rma, struct ual_error *error)
+{
+	struct ualpod *dev = rma->team.local[0].dev;
+	void *saved = malloc(rma->window);
+	int status;
+
+	if (saved == NULL)
+		return ual_error_set(error, -ENOMEM, "out of memory");
+	status = ualpod_read(dev, rma->pair[1], rma->config.addr, saved, rma->window);
+	if (status < 0) {
+		free(saved);
+		return ual_explain(dev, rma->pair[1], rma->config.addr, rma->window, status, error);
+	}
+	rma->saved = saved;
+	return 0;
+}
+
+static int
+restore_window(struct ual_rma *rma, struct ual_error *error)
+{
+	struct ualpod *dev = rma->team.local[0].dev;
+	struct ualpod_completion abandoned;
+	int status;
+
+	while (ualpod_wait(dev, &abandoned, 1, ual_timeout_ms(rma->team.timeout)) > 0)
+		continue;
+	status = ualpod_write(dev, rma->pair[1], rma->config.addr, rma->saved, rma->window);
+	free(rma->saved);
+	if (status < 0)
+		ual_explain(dev, rma->pair[1], rma->config.addr, rma->window, status, error);
+	return status;
+}
+
+static int
+open_flows(struct ual_rma *rma, const uint64_t *windows, struct ual_error *error)
+{
+	const struct ual_team *team = &rma->team;
+	int result = 0;
+
+	rma->flows = calloc(team->local_count, sizeof(*rma->flows));
+	if (rma->flows == NULL)
+		return ual_error_set(error, -ENOMEM, "out of memory");
+	for (unsigned int i = 0; i < team->local_count && result == 0; i++) {
+		const struct ual_rank *rank = &team->local[i];
+		unsigned int target = (rank->rank + 1) % team->ids.count;
+
+		if (!sends(rma, rank->rank))
+			continue;
+		rma->flows[i] = (struct ual_flow){
+			.dev = rank->dev,
+			.peer = rma->one_sided ? rma->pair[1] : team->ids.id[target],
+			.op = rma->config.op,
+			.addr = rma->one_sided ? rma->config.addr : windows[target],
+			.window = rma->window,
+			.depth = rma->config.depth,
+		};
+		result = ual_flow_open(&rma->flows[i], ualpod_id(rank->dev), error);
+	}
+	return result;
+}
+
+static json_t *
+describe_settings(const struct ual_rma *rma)
+{
+	const struct ual_rma_config *config = &rma->config;
+	bool timed = config->iterations == 0;
+
+	return json_pack("{ss sI sI sI sI so sb}", "operation", op_names[config->op], "min_bytes",
+			 (json_int_t)config->sweep.min, "max_bytes",
+			 (json_int_t)ual_sweep_last(&config->sweep), "factor",
+			 (json_int_t)config->sweep.factor, "depth", (json_int_t)config->depth,
+			 timed ? "duration" : "iterations",
+			 timed ? json_string(ual_format_duration(config->duration).text)
+			       : json_integer((json_int_t)config->iterations),
+			 "bidirectional", config->bidirectional);
+}
+
+static int
+meet(struct ual_rma *rma, const json_t *settings, uint64_t *windows, struct ual_error *error)
+{
+	char *text = json_dumps(settings, JSON_COMPACT);
+	int result;
+
+	if (text == NULL)
+		return ual_error_set(error, -ENOMEM, "out of memory");
+	result = ual_meeting_open(&rma->team, text, windows, &rma->meeting, error);
+	free(text);
+	return result;
+}
+
+static int
+begin_report(struct ual_rma *rma, json_t *settings, struct ual_report *report,
+	     struct ual_error *error)
+{
+	json_t *environment;
+	int result = ual_team_environment(&rma->team, &environment, error);
+
+	if (result < 0)
+		return result;
+	if (rma->one_sided)
+		json_object_set_new(environment, "one_sided",
+				    json_pack("{si sI sI}", "peer", rma->pair[1], "addr",
+					      (json_int_t)rma->config.addr, "bytes",
+					      (json_int_t)rma->window));
+	json_object_set(environment, "settings", settings);
+	if (ual_report_begin(report, environment) < 0)
+		return ual_error_set(error, -ENOMEM, "out of memory");
+	return 0;
+}
+
+static int
+set_up(struct ual_rma *rma, struct ual_report *report, struct ual_error *error)
+{
+	uint64_t windows[UALPOD_MAX_ACCELERATORS] = {0};
+	int result = size_window(rma, error);
+	json_t *settings = describe_settings(rma);
+
+	if (result == 0)
+		result = rma->one_sided ? save_window(rma, error)
+					: offer_windows(rma, windows, error);
+	if (result == 0)
+		result = meet(rma, settings, windows, error);
+	if (result == 0)
+		result = open_flows(rma, windows, error);
+	if (result == 0)
+		result = begin_report(rma, settings, report, error);
+	json_decref(settings);
+	return result;
+}
+
+static int
+sweep_sizes(struct ual_rma *rma, struct ual_report *report, struct ual_error *error)
+{
+	const struct ual_sweep *sweep = &rma->config.sweep;
+
+	for (uint64_t bytes = sweep->min; bytes != 0; bytes = ual_sweep_next(sweep, bytes)) {
+		json_t *row;
+		int result = ual_rma_measure(rma, bytes, &row, error);
+
+		if (result < 0)
+			return result;
+		if (ual_report_add(report, row) < 0)
+			return ual_error_set(error, -ENOMEM, "out of memory");
+	}
+	return 0;
+}
+
+int
+ual_rma_run(const struct ual_rma_config *config, struct ual_report *report, struct ual_error *error)
+{
+	struct ual_rma rma = {.config = *config};
+	int result = choose_ends(&rma, error);
+
+	if (result < 0)
+		return result;
+	result = ual_team_open(&rma.team, &rma.config.team, error);
+	if (result == 0)
+		result = set_up(&rma, report, error);
+	if (result == 0)
+		result = sweep_sizes(&rma, report, error);
+	if (rma.saved != NULL) {
+		int restored = restore_window(&rma, result == 0 ? error : NULL);
+
+		result = result == 0 ? restored : result;
+	}
+	free(rma.flows);
+	ual_meeting_close(rma.meeting);
+	ual_team_close(&rma.team);
+	return result;
+}

@@ -1,0 +1,26 @@
+/* A whole pod in this process, for its own use: a switch and accelerators 0 to count - 1. */
+#pragma once
+
+#include "util/units.h"
+
+struct ual_private_pod;
+
+struct ual_private_pod_config {
+	unsigned int count;
+	unsigned int planes;
+	uint64_t room;        /**< How much each accelerator must be able to allocate. */
+	struct ual_ids cores; /**< For its workers. Empty: one worker, which backs off when idle. */
+};
+
+/**
+ * Starts the process's one daemon (daemon.h), with its socket in a new temporary directory.
+ * Returns 0, or a negative errno with the cause in `error`; -EINVAL if `config` is at fault.
+ */
+int ual_private_pod_start(const struct ual_private_pod_config *config, struct ual_private_pod **pod,
+			  struct ual_error *error);
+
+const char *ual_private_pod_socket(const struct ual_private_pod *pod);
+
+/** Takes NULL. If SIGINT, SIGTERM, SIGHUP or SIGPIPE ends the process first, it removes the files.
+ */
+void ual_private_pod_stop(struct ual_private_pod *pod);
