@@ -3,11 +3,19 @@ lib_include = include_directories('.')
 lib_sources = []
 
 foreach dir : [
+  'accel',
   'bench',
+  'carrier',
   'client',
   'control',
+  'dl',
+  'engine',
   'host',
+  'link',
   'pod',
+  'switch',
+  'tl',
+  'upli',
   'util',
 ]
   subdir(dir)

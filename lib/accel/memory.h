@@ -30,6 +30,9 @@ struct ual_exports;
 /** Grants may overlap and come in any order. Returns NULL without memory; release with free(). */
 struct ual_exports *ual_exports_build(const struct ual_grant *grants, size_t count);
 
-/** Whether grants cover every byte of a range. NULL stands for the empty set. */
-bool ual_exports_allow(const struct ual_exports *exports, unsigned int peer, uint64_t addr,
-		       uint64_t bytes, bool write);
+/**
+ * The end of the unbroken range from `addr` that the grants open to a peer; `addr` if they do not
+ * cover it. NULL stands for the empty set.
+ */
+uint64_t ual_exports_reach(const struct ual_exports *exports, unsigned int peer, uint64_t addr,
+			   bool write);

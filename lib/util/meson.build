@@ -1,7 +1,10 @@
 lib_sources += files(
   'counters.c',
+  'cpu.c',
   'error.c',
   'log.c',
+  'pool.c',
   'suggest.c',
+  'timer.c',
   'units.c',
 )

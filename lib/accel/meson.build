@@ -1,0 +1,9 @@
+lib_sources += files(
+  'atomic.c',
+  'completer.c',
+  'memory.c',
+  'originator.c',
+  'port.c',
+  'queue.c',
+  'request.c',
+)

@@ -1,0 +1,383 @@
+/*
+ * The originator: it cuts operations into requests, and matches responses to them by tag.
+ *
+ * Requests are made only when the link is about to send, a frame's worth at a time, so their data
+ * is still in cache and a small operation never queues behind the whole of a large one. Flows (one
+ * for each peer and VC) take turns. A peer may have no more tags than remain free, so one that has
+ * stalled leaves the others at least as many tags, and with them credits, as it holds.
+ */
+#include "accel/port.h"
+
+/* The requests that a flow may make in one turn: a page. */
+#define TURN (UAL_PAGE / UAL_BLOCK)
+
+/* The watchdog looks this many times in a transaction time-out. */
+#define TICKS 8
+
+static void
+fail(struct ual_op *op, unsigned int status)
+{
+	if (op->status == UAL_STATUS_OKAY)
+		op->status = status;
+}
+
+static inline void
+release(struct ual_op *op)
+{
+	if (--op->open == 0)
+		ual_queue_complete(op);
+}
+
+/* Moves the cursor on to a page of this plane. Returns whether the operation has bytes there. */
+static inline bool
+seek(const struct ual_port *port, struct ual_op *op)
+{
+	if (port->planes > 1) {
+		unsigned int plane = ual_plane_of(op->sqe.peer, op->cursor, port->planes);
+		unsigned int pages = (port->plane + port->planes - plane) % port->planes;
+
+		if (pages > 0)
+			op->cursor = (op->cursor / UAL_PAGE + pages) * UAL_PAGE;
+	}
+	return op->cursor < op->sqe.remote + op->sqe.bytes;
+}
+
+static void
+arm_watchdog(struct ual_port *port)
+{
+	struct ual_link_context *context = port->link.context;
+
+	ual_timer_arm(&context->timers, &port->originator.watchdog,
+		      context->now + ual_div_up(port->engine->config.transaction_timeout, TICKS));
+}
+
+static void
+join_flow(struct ual_originator *self, struct ual_op *op)
+{
+	struct ual_flow *flow = &self->flows[op->sqe.peer][op->sqe.vc];
+
+	op->next = NULL;
+	if (flow->head != NULL) {
+		flow->tail->next = op;
+		flow->tail = op;
+		return;
+	}
+	*flow = (struct ual_flow){.head = op, .tail = op, .next = flow, .tick = self->tick};
+	if (self->flow_count++ > 0) {
+		flow->next = self->last_flow->next;
+		self->last_flow->next = flow;
+	}
+	self->last_flow = flow;
+}
+
+/* Ends the turn of the first flow, which leaves the ring if it has no more to do. */
+static inline void
+next_flow(struct ual_originator *self)
+{
+	struct ual_flow *flow = self->last_flow->next;
+
+	if (flow->head != NULL)
+		self->last_flow = flow;
+	else if (--self->flow_count > 0)
+		self->last_flow->next = flow->next;
+	else
+		self->last_flow = NULL;
+}
+
+void
+ual_originator_submit(struct ual_port *port, struct ual_op *op)
+{
+	struct ual_link *link = &port->link;
+
+	op->cursor = op->sqe.remote;
+	op->value = 0;
+	op->open = 1;
+	op->status = UAL_STATUS_OKAY;
+	if (ual_unlikely(!ual_sqe_valid(port, &op->sqe))) {
+		link->counters[UAL_C_BAD_DESCRIPTORS]++;
+		op->status = UAL_STATUS_INVALID;
+	} else if (ual_unlikely(!link->up && link->context->now >= port->originator.grace_ends)) {
+		op->status = UAL_STATUS_LINK_DOWN;
+	} else if (ual_unlikely(port->partner != UAL_SWITCH_ID && op->sqe.peer != port->partner)) {
+		op->status = UAL_STATUS_CMPTO;
+	} else if (op->sqe.opcode == UAL_OPCODE_PING || seek(port, op)) {
+		join_flow(&port->originator, op);
+		if (port->originator.watchdog.when == UAL_NEVER)
+			arm_watchdog(port);
+		ual_link_wake(link);
+		return;
+	}
+	release(op);
+}
+
+/* Makes an operation's next request. Returns whether it has more to make. */
+static inline bool
+issue(struct ual_port *port, struct ual_op *op, int *halves)
+{
+	struct ual_originator *self = &port->originator;
+	struct ual_txn *txn = ual_link_new_txn(&port->link);
+	struct ual_tag *tag;
+
+	txn->tag = self->free_tags[self->open++];
+	tag = &self->tags[txn->tag];
+	ual_op_request(port, op, txn, tag);
+	tag->op = op;
+	tag->peer = op->sqe.peer;
+	tag->state = UAL_TAG_OPEN;
+	tag->missing = (1U << tag->beats) - 1;
+	tag->tick = self->tick;
+	self->open_to[tag->peer]++;
+	op->open++;
+	op->cursor += tag->bytes;
+	*halves -= (int)ual_max(txn->halves, 2);
+	ual_tl_send(&port->link.tl, UAL_TL_REQUESTS, txn);
+	return op->sqe.opcode != UAL_OPCODE_PING && seek(port, op);
+}
+
+/* Gives a flow its turn. Returns whether it did anything. */
+static inline bool
+serve(struct ual_port *port, struct ual_flow *flow, int *halves)
+{
+	struct ual_originator *self = &port->originator;
+	const uint16_t *held = &self->open_to[flow->head->sqe.peer];
+	unsigned int turn;
+
+	for (turn = 0; turn < TURN && flow->head != NULL; turn++) {
+		struct ual_op *op = flow->head;
+
+		if (ual_likely(op->status == UAL_STATUS_OKAY)) {
+			if (*held >= self->budget - self->open)
+				break;
+			if (issue(port, op, halves))
+				continue;
+		}
+		flow->head = op->next;
+		release(op);
+	}
+	if (turn > 0)
+		flow->tick = self->tick;
+	return turn > 0;
+}
+
+void
+ual_originator_fill(struct ual_link *link, unsigned int flits)
+{
+	struct ual_port *port = ual_port_of(link);
+	struct ual_originator *self = &port->originator;
+	const struct ual_txn_queue *waiting = &link->tl.tx.waiting[UAL_TL_REQUESTS];
+	int halves = 2 * (int)flits;
+	unsigned int idle = 0;
+
+	if (self->flow_count == 0)
+		return;
+	/* Those left over from the last frame are most likely like the first of them. */
+	if (waiting->head != NULL)
+		halves -= (int)(waiting->length * ual_max(waiting->head->halves, 2));
+	while (halves > 0 && idle < self->flow_count) {
+		idle = serve(port, self->last_flow->next, &halves) ? 0 : idle + 1;
+		next_flow(self);
+	}
+	link->counters[UAL_C_TAG_STALLS] += idle > 0 && !self->stalled;
+	self->stalled = idle > 0;
+}
+
+static inline void
+close_tag(struct ual_originator *self, unsigned int index)
+{
+	struct ual_tag *tag = &self->tags[index];
+
+	if (ual_likely(tag->state == UAL_TAG_OPEN))
+		release(tag->op);
+	tag->state = UAL_TAG_FREE;
+	self->open_to[tag->peer]--;
+	self->free_tags[--self->open] = index;
+}
+
+static unsigned int
+known_status(unsigned int status)
+{
+	switch (status) {
+	case UAL_STATUS_DECODE_ERROR:
+	case UAL_STATUS_PROTECTION_VIOLATION:
+	case UAL_STATUS_CMPTO:
+		return status;
+	default:
+		return UAL_STATUS_TARGET_ABORT;
+	}
+}
+
+/* Notes a response's beats as come. Returns whether they are ones that the tag was waiting for. */
+static inline bool
+tick_off(struct ual_tag *tag, const struct ual_txn *response)
+{
+	unsigned int beats = ((1U << ual_txn_beats(response)) - 1) << response->offset;
+	bool expected = (beats & ~tag->missing) == 0;
+
+	tag->missing &= ~beats;
+	if (response->kind == UAL_TXN_WRITE_RESPONSE)
+		return tag->beats == 0;
+	return expected && response->last == (tag->missing == 0);
+}
+
+void
+ual_originator_response(struct ual_port *port, const struct ual_txn *response)
+{
+	struct ual_tag *tag = &port->originator.tags[response->tag];
+	uint64_t *counters = port->link.counters;
+
+	if (ual_unlikely(tag->state == UAL_TAG_FREE || response->dst != port->id)) {
+		counters[UAL_C_STRAY_RESPONSES]++;
+		return;
+	}
+	if (ual_unlikely(tag->state == UAL_TAG_EXPIRED)) {
+		counters[UAL_C_LATE_RESPONSES]++;
+	} else if (ual_unlikely(response->status != UAL_STATUS_OKAY)) {
+		tick_off(tag, response);
+		fail(tag->op, known_status(response->status));
+	} else if (ual_unlikely(!tick_off(tag, response))) {
+		counters[UAL_C_BAD_RESPONSES]++;
+		fail(tag->op, UAL_STATUS_TARGET_ABORT);
+	} else if (ual_unlikely(response->poison != 0)) {
+		fail(tag->op, UAL_STATUS_POISONED);
+	} else if (response->kind == UAL_TXN_READ_RESPONSE) {
+		ual_op_store(port, tag, response);
+	}
+	if (response->kind == UAL_TXN_WRITE_RESPONSE || response->last)
+		close_tag(&port->originator, response->tag);
+}
+
+/* Fails a flow's operations: those of `queue`, or all of them for NULL. */
+static void
+fail_flow(struct ual_flow *flow, const struct ual_queue *queue, unsigned int status)
+{
+	for (struct ual_op **at = &flow->head; *at != NULL;) {
+		struct ual_op *op = *at;
+
+		if (queue != NULL && op->queue != queue) {
+			flow->tail = op;
+			at = &op->next;
+			continue;
+		}
+		*at = op->next;
+		fail(op, status);
+		release(op);
+	}
+}
+
+static void
+fail_flows(struct ual_originator *self, const struct ual_queue *queue, unsigned int status)
+{
+	for (unsigned int left = self->flow_count; left > 0; left--) {
+		fail_flow(self->last_flow->next, queue, status);
+		next_flow(self);
+	}
+}
+
+void
+ual_originator_cancel(struct ual_port *port, const struct ual_queue *queue)
+{
+	fail_flows(&port->originator, queue, UAL_STATUS_CANCELLED);
+}
+
+static bool
+overdue(const struct ual_originator *self, uint8_t since)
+{
+	return (uint8_t)(self->tick - since) > TICKS;
+}
+
+static void
+on_watchdog(struct ual_timer *timer)
+{
+	struct ual_port *port = UAL_CONTAINER_OF(timer, struct ual_port, originator.watchdog);
+	struct ual_originator *self = &port->originator;
+	bool watching = false;
+
+	self->tick++;
+	for (unsigned int index = 0, left = self->open; left > 0; index++) {
+		struct ual_tag *tag = &self->tags[index];
+
+		left -= tag->state != UAL_TAG_FREE;
+		if (tag->state != UAL_TAG_OPEN)
+			continue;
+		if (!overdue(self, tag->tick)) {
+			watching = true;
+			continue;
+		}
+		/* The tag stays out of use, or a late answer could complete its next request. */
+		port->link.counters[UAL_C_WATCHDOG_EXPIRIES]++;
+		tag->state = UAL_TAG_EXPIRED;
+		fail(tag->op, UAL_STATUS_WATCHDOG);
+		release(tag->op);
+	}
+	/* Operations that cannot even get a tag time out too. */
+	for (unsigned int left = self->flow_count; left > 0; left--) {
+		struct ual_flow *flow = self->last_flow->next;
+
+		if (overdue(self, flow->tick))
+			fail_flow(flow, NULL, UAL_STATUS_WATCHDOG);
+		next_flow(self);
+	}
+	if (self->flow_count > 0)
+		ual_link_wake(&port->link);
+	if (watching || self->flow_count > 0)
+		arm_watchdog(port);
+}
+
+static void
+on_grace_over(struct ual_timer *timer)
+{
+	struct ual_port *port = UAL_CONTAINER_OF(timer, struct ual_port, originator.grace);
+	struct ual_link_context *context = port->link.context;
+
+	if (port->link.up)
+		return;
+	if (context->now < port->originator.grace_ends)
+		ual_timer_arm(&context->timers, timer, port->originator.grace_ends);
+	else
+		fail_flows(&port->originator, NULL, UAL_STATUS_LINK_DOWN);
+}
+
+/* For one link time-out, new operations wait for the link instead of failing. */
+static void
+start_grace(struct ual_port *port)
+{
+	struct ual_link_context *context = port->link.context;
+
+	port->originator.grace_ends = context->now + port->engine->config.link_timeout;
+	ual_timer_arm(&context->timers, &port->originator.grace, port->originator.grace_ends);
+}
+
+void
+ual_originator_init(struct ual_port *port)
+{
+	struct ual_originator *self = &port->originator;
+
+	for (unsigned int i = 0; i < UAL_TAGS; i++)
+		self->free_tags[i] = i;
+	ual_timer_init(&self->watchdog, on_watchdog);
+	ual_timer_init(&self->grace, on_grace_over);
+	start_grace(port);
+}
+
+void
+ual_originator_up(struct ual_link *link)
+{
+	ual_port_of(link)->originator.budget =
+		ual_min(ual_tl_request_capacity(&link->tl.tx.ledger), UAL_TAGS);
+}
+
+void
+ual_originator_down(struct ual_link *link)
+{
+	struct ual_port *port = ual_port_of(link);
+	struct ual_originator *self = &port->originator;
+
+	for (unsigned int index = 0; self->open > 0; index++) {
+		if (self->tags[index].state == UAL_TAG_OPEN)
+			fail(self->tags[index].op, UAL_STATUS_LINK_DOWN);
+		if (self->tags[index].state != UAL_TAG_FREE)
+			close_tag(self, index);
+	}
+	fail_flows(self, NULL, UAL_STATUS_LINK_DOWN);
+	start_grace(port);
+}

@@ -1,0 +1,124 @@
+/* The inside of an accelerator's port. */
+#pragma once
+
+#include "accel/accel.h"
+#include "engine/device.h"
+
+/** A client's operation, or the part of it that falls to this plane. */
+struct ual_op {
+	struct ual_sqe sqe; /**< Our own copy, already checked. */
+	struct ual_op *next;
+	struct ual_queue *queue;
+	uint64_t cursor; /**< The next remote address to ask for. */
+	uint64_t value;
+	uint16_t open; /**< Its requests that await an answer, plus 1 while it is on a flow. */
+	uint8_t status;
+};
+
+/** The operations for one peer and VC that still have requests to make, in order. */
+struct ual_flow {
+	struct ual_op *head;
+	struct ual_op *tail;
+	struct ual_flow *next; /**< In the ring of flows that have operations. */
+	uint8_t tick;          /**< The watchdog's, when it last made progress. */
+};
+
+enum ual_tag_state {
+	UAL_TAG_FREE,
+	UAL_TAG_OPEN,
+	UAL_TAG_EXPIRED, /**< Its operation has failed, but the answer may yet come. */
+};
+
+struct ual_tag {
+	struct ual_op *op;
+	uint64_t addr; /**< The first byte wanted, which need not be ReqAddr. */
+	uint16_t bytes;
+	uint16_t peer;
+	uint8_t state;   /**< enum ual_tag_state */
+	uint8_t beats;   /**< Of the answer; 0 for a write response. */
+	uint8_t missing; /**< Bit k: beat k has not come. */
+	uint8_t tick;    /**< The watchdog's, when it was opened. */
+};
+
+struct ual_originator {
+	struct ual_flow *last_flow; /**< The next to be served follows it. NULL if there is none. */
+	unsigned int flow_count;
+	unsigned int budget; /**< The most tags to have open: what the partner's credits cover. */
+	unsigned int open;
+	bool stalled;
+
+	uint8_t tick;
+	struct ual_timer watchdog;
+	struct ual_timer grace; /**< Ends the wait for a link that is down. */
+	uint64_t grace_ends;
+
+	uint16_t free_tags[UAL_TAGS]; /**< A stack, from index `open` up. */
+	uint16_t open_to[UAL_MAX_ACCELERATORS];
+	struct ual_tag tags[UAL_TAGS];
+	struct ual_flow flows[UAL_MAX_ACCELERATORS][UAL_VCS];
+};
+
+/** A range that the last export check found a peer to have. */
+struct ual_access {
+	uint64_t start;
+	uint64_t end;
+	uint16_t peer;
+};
+
+struct ual_port {
+	struct ual_engine *engine;
+	uint16_t id;
+	uint16_t partner;
+	uint16_t plane;
+	uint16_t planes;
+	struct ual_memory memory;
+	const struct ual_exports *exports;
+	struct ual_access allowed[2][8]; /**< For reads and for writes, by the peer's low bits. */
+	struct ual_link link;
+	struct ual_originator originator;
+};
+
+static inline struct ual_port *
+ual_port_of(struct ual_link *link)
+{
+	return UAL_CONTAINER_OF(link, struct ual_port, link);
+}
+
+/* completer.c */
+
+/** Carries out a request and turns it into its response. */
+void ual_complete(struct ual_port *port, struct ual_txn *txn);
+
+/* request.c */
+
+/** Whether a client's descriptor is well formed and inside the memory. */
+bool ual_sqe_valid(const struct ual_port *port, const struct ual_sqe *sqe);
+
+/** Makes the request at an operation's cursor, and notes in `tag` what it covers. */
+void ual_op_request(const struct ual_port *port, const struct ual_op *op, struct ual_txn *txn,
+		    struct ual_tag *tag);
+
+/** Stores the data of a good read response where its operation wants it. */
+void ual_op_store(const struct ual_port *port, const struct ual_tag *tag,
+		  const struct ual_txn *response);
+
+/* originator.c */
+
+void ual_originator_init(struct ual_port *port);
+void ual_originator_up(struct ual_link *link);
+void ual_originator_down(struct ual_link *link);
+void ual_originator_fill(struct ual_link *link, unsigned int flits);
+
+/** Starts an operation whose `sqe` and `queue` are set. It may be finished before this returns. */
+void ual_originator_submit(struct ual_port *port, struct ual_op *op);
+
+/** Acts on a response. The caller still owns it. */
+void ual_originator_response(struct ual_port *port, const struct ual_txn *response);
+
+/** Makes no more requests for a queue's operations. */
+void ual_originator_cancel(struct ual_port *port, const struct ual_queue *queue);
+
+/* queue.c */
+
+/** Reports a finished operation to its client, and frees it. */
+void ual_queue_complete(struct ual_op *op);

@@ -1,0 +1,5 @@
+lib_sources += files(
+  'carrier.c',
+  'frame.c',
+  'probe.c',
+)

@@ -1,0 +1,315 @@
+/*
+ * The wire scatters a flit's 157 sectors round its headers. straighten() and scatter() convert to
+ * and from plain sector order. In the usual flit that order is simply a piece of the TL stream, and
+ * the segment headers follow from how far into a TL flit it starts. Anything else goes segment by
+ * segment, as the protocol page has it.
+ */
+#include "dl/pack.h"
+
+#include <errno.h>
+
+#include "util/cpu.h"
+
+/* Segment header bits. */
+#define SH_ALT_SECTOR 0x01
+#define SH_RESERVED 0x02
+#define SH_SLOT(slot) (0x10U << 3 * (slot))
+#define SH_MESSAGE_SHIFT(slot) (2 + 3 * (slot))
+
+/* Five segment headers in a word, segment 0's in the lowest byte. */
+#define EACH_SEGMENT(bits) (UINT64_C(0x0101010101) * (bits))
+
+#define MOST_STARTS (2 * UAL_DL_SEGMENTS)
+
+/* Beside a TL flit's message bits: it started while channel 0 was offline. */
+#define MARK_OFFLINE 0x4
+
+static const uint8_t first_sector[UAL_DL_SEGMENTS + 1] = {0, 32, 64, 96, 127, UAL_DL_SECTORS};
+
+/* The sectors stored in pieces, and the offset of each of their bytes. */
+static const struct {
+	uint16_t sector;
+	uint16_t at[UAL_SECTOR];
+} split[] = {
+	{31, {64, 65, 66, 131}},     {47, {128, 129, 130, 194}}, {63, {192, 193, 258, 259}},
+	{79, {256, 257, 321, 322}},  {95, {320, 385, 386, 387}}, {111, {384, 448, 449, 450}},
+	{156, {576, 577, 578, 627}},
+};
+
+/* The usual flit's segment headers, by sectors of carry-over and by TL flits started. */
+static uint64_t plain_headers[UAL_TL_FLIT_SECTORS][MOST_STARTS + 1];
+
+static ual_always_inline uint64_t
+segment_headers(const uint8_t *flit)
+{
+	uint64_t headers = 0;
+
+#pragma GCC unroll 5
+	for (unsigned int segment = 0; segment < UAL_DL_SEGMENTS; segment++)
+		headers |= (uint64_t)flit[ual_dl_segment_header_at(segment)] << 8 * segment;
+	return headers;
+}
+
+/* Writes 640 bytes, of which 628 count. */
+static ual_always_inline void
+straighten(enum ual_isa isa, uint8_t *restrict sectors, const uint8_t *restrict flit)
+{
+	ual_copy64(isa, sectors, flit);
+#pragma GCC unroll 8
+	for (unsigned int at = 64; at < 576; at += 64)
+		ual_copy64(isa, sectors + at, flit + at + 4);
+	ual_copy32(isa, sectors + 572, flit + 580); /* S143 to S153 */
+	memcpy(sectors + 600, flit + 608, 16);
+	memcpy(sectors + 616, flit + 628, 8); /* S154 and S155 */
+#pragma GCC unroll 7
+	for (unsigned int i = 0; i < UAL_DIM(split); i++)
+		ual_store32(sectors + UAL_SECTOR * split[i].sector,
+			    flit[split[i].at[0]] | flit[split[i].at[1]] << 8 |
+				    flit[split[i].at[2]] << 16 |
+				    (uint32_t)flit[split[i].at[3]] << 24);
+}
+
+/* Leaves the flit header and the CRC undefined. */
+static ual_always_inline void
+scatter(enum ual_isa isa, uint8_t *restrict flit, const uint8_t *restrict sectors, uint64_t headers)
+{
+	ual_copy64(isa, flit, sectors);
+#pragma GCC unroll 8
+	for (unsigned int at = 64; at < 576; at += 64)
+		ual_copy64(isa, flit + at, sectors + at - 4);
+	ual_copy64(isa, flit + 576, sectors + 568); /* S143 to S153 */
+	memcpy(flit + 628, sectors + 616, 8);       /* S154 and S155 */
+#pragma GCC unroll 7
+	for (unsigned int i = 0; i < UAL_DIM(split); i++)
+#pragma GCC unroll 4
+		for (unsigned int byte = 0; byte < UAL_SECTOR; byte++)
+			flit[split[i].at[byte]] = sectors[UAL_SECTOR * split[i].sector + byte];
+#pragma GCC unroll 5
+	for (unsigned int segment = 0; segment < UAL_DL_SEGMENTS; segment++)
+		flit[ual_dl_segment_header_at(segment)] = headers >> 8 * segment;
+}
+
+/* The sectors from `sector` up to the next TL flit boundary; 0 on one. */
+static inline unsigned int
+to_boundary(unsigned int sector)
+{
+	return -sector % UAL_TL_FLIT_SECTORS;
+}
+
+/* Moves `count` sectors of the stream, or as many as the segment has left, to sector `at`. */
+static unsigned int
+place(uint8_t *sectors, unsigned int at, unsigned int end, struct ual_tl_stream *stream,
+      unsigned int count)
+{
+	count = ual_min(count, end - at);
+	memcpy(sectors + (size_t)UAL_SECTOR * at, ual_stream_sector(stream, stream->start),
+	       (size_t)UAL_SECTOR * count);
+	stream->start += count;
+	return at + count;
+}
+
+static __attribute__((noinline)) void
+pack_by_segment(uint8_t *body, struct ual_tl_stream *stream, const struct ual_dl_words *words,
+		unsigned int idle_slots)
+{
+	uint8_t sectors[UAL_DL_FLIT] = {0};
+	uint64_t headers = 0;
+
+	for (unsigned int segment = 0; segment < UAL_DL_SEGMENTS; segment++) {
+		unsigned int at = first_sector[segment], end = first_sector[segment + 1];
+		unsigned int header = 0;
+
+		if (words != NULL && words->segments & 1U << segment) {
+			ual_store32(sectors + (size_t)UAL_SECTOR * at++, words->word[segment]);
+			header |= SH_ALT_SECTOR;
+		}
+		at = place(sectors, at, end, stream, to_boundary(stream->start));
+		for (unsigned int slot = 0; slot < 2 && at < end; slot++) {
+			if (stream->start == stream->end ||
+			    idle_slots & 1U << (2 * segment + slot)) {
+				at = first_sector[segment] + UAL_TL_FLIT_SECTORS;
+				continue;
+			}
+			header |= SH_SLOT(slot) |
+				  ual_stream_marks(stream, stream->start / UAL_TL_FLIT_SECTORS)
+					  << SH_MESSAGE_SHIFT(slot);
+			at = place(sectors, at, end, stream, UAL_TL_FLIT_SECTORS);
+		}
+		headers |= (uint64_t)header << 8 * segment;
+	}
+	scatter(UAL_ISA_PLAIN, body, sectors, headers);
+}
+
+static ual_always_inline void
+pack(enum ual_isa isa, uint8_t *body, struct ual_tl_stream *stream,
+     const struct ual_dl_words *words, unsigned int idle_slots)
+{
+	unsigned int start = stream->start;
+	unsigned int count = stream->end - start;
+
+	if (ual_unlikely(stream->marked || words != NULL || idle_slots != 0)) {
+		pack_by_segment(body, stream, words, idle_slots);
+		return;
+	}
+	for (unsigned int at = count; at < UAL_DL_SECTORS; at += UAL_TL_FLIT_SECTORS)
+		ual_copy64(isa, ual_stream_sector(stream, start + at), ual_dl_nop_body);
+	stream->start = start + ual_min(count, UAL_DL_SECTORS);
+	scatter(isa, body, ual_stream_sector(stream, start),
+		plain_headers[to_boundary(start)]
+			     [ual_min(count / UAL_TL_FLIT_SECTORS, MOST_STARTS)]);
+}
+
+static ual_always_inline bool
+unpack_plain(enum ual_isa isa, struct ual_tl_stream *stream, const uint8_t *flit)
+{
+	uint64_t headers = segment_headers(flit) & ~EACH_SEGMENT(SH_RESERVED);
+	unsigned int starts = __builtin_popcountll(headers & EACH_SEGMENT(SH_SLOT(0) | SH_SLOT(1)));
+	unsigned int end = stream->end;
+
+	if (ual_unlikely(headers != plain_headers[to_boundary(end)][starts] || stream->marked))
+		return false;
+	stream->end += ual_min(to_boundary(end) + starts * UAL_TL_FLIT_SECTORS, UAL_DL_SECTORS);
+	straighten(isa, ual_stream_sector(stream, end), flit);
+	return true;
+}
+
+UAL_ISA_DISPATCH(bool, ual_dl_unpack_plain, unpack_plain,
+		 (struct ual_tl_stream * stream, const uint8_t *flit), stream, flit)
+
+UAL_ISA_DISPATCH(void, ual_dl_pack, pack,
+		 (uint8_t * body, struct ual_tl_stream *stream, const struct ual_dl_words *words,
+		  unsigned int idle_slots),
+		 body, stream, words, idle_slots)
+
+void
+ual_dl_read_words(const uint8_t *flit, struct ual_dl_words *words)
+{
+	words->segments = 0;
+	for (unsigned int segment = 0; segment < UAL_DL_SEGMENTS; segment++) {
+		/* No segment's first sector is split, and all but S0 are one sector late. */
+		unsigned int at = UAL_SECTOR * (first_sector[segment] + (segment > 0));
+
+		if (flit[ual_dl_segment_header_at(segment)] & SH_ALT_SECTOR)
+			words->segments |= 1U << segment;
+		words->word[segment] = ual_load32(flit + at);
+	}
+}
+
+/* Appends `count` sectors from `at`, or as many as the segment has left, to the stream. */
+static unsigned int
+fill(struct ual_tl_stream *stream, const uint8_t *sectors, unsigned int at, unsigned int end,
+     unsigned int count)
+{
+	unsigned int flit = stream->end / UAL_TL_FLIT_SECTORS;
+
+	count = ual_min(count, end - at);
+	memcpy(ual_stream_sector(stream, stream->end), sectors + (size_t)UAL_SECTOR * at,
+	       (size_t)UAL_SECTOR * count);
+	stream->end += count;
+	if (count > 0 && to_boundary(stream->end) == 0 &&
+	    ual_stream_marks(stream, flit) & MARK_OFFLINE)
+		stream->end -= UAL_TL_FLIT_SECTORS;
+	return at + count;
+}
+
+int
+ual_dl_unpack(struct ual_tl_stream *stream, const uint8_t *flit, unsigned int online)
+{
+	uint8_t sectors[UAL_DL_FLIT];
+	int dropped = 0;
+
+	straighten(UAL_ISA_PLAIN, sectors, flit);
+	for (unsigned int segment = 0; segment < UAL_DL_SEGMENTS; segment++) {
+		unsigned int header = flit[ual_dl_segment_header_at(segment)];
+		unsigned int at = first_sector[segment] + (header & SH_ALT_SECTOR);
+		unsigned int end = first_sector[segment + 1];
+		bool offline = !(online & 1U << segment);
+
+		at = fill(stream, sectors, at, end, to_boundary(stream->end));
+		for (unsigned int slot = 0; slot < 2; slot++) {
+			if (!(header & SH_SLOT(slot))) {
+				at = first_sector[segment] + UAL_TL_FLIT_SECTORS;
+				continue;
+			}
+			if (at == end)
+				return -EBADMSG;
+			ual_stream_set_marks(stream, stream->end / UAL_TL_FLIT_SECTORS,
+					     offline ? MARK_OFFLINE
+						     : header >> SH_MESSAGE_SHIFT(slot) & 3);
+			at = fill(stream, sectors, at, end, UAL_TL_FLIT_SECTORS);
+			dropped += offline;
+		}
+	}
+	return dropped;
+}
+
+static void
+restore(struct ual_tl_stream *stream, const struct ual_dl_carry *carry)
+{
+	ual_stream_clear(stream);
+	if (carry->sectors > 0) {
+		memcpy(stream->bytes, carry->flit, UAL_TL_FLIT);
+		ual_stream_set_marks(stream, 0, carry->marks);
+	}
+}
+
+static void
+save(struct ual_tl_stream *stream, unsigned int sector, struct ual_dl_carry *carry)
+{
+	carry->sectors = sector % UAL_TL_FLIT_SECTORS;
+	if (carry->sectors > 0) {
+		memcpy(carry->flit, ual_stream_sector(stream, sector - carry->sectors),
+		       UAL_TL_FLIT);
+		carry->marks = ual_stream_marks(stream, sector / UAL_TL_FLIT_SECTORS);
+	}
+}
+
+void
+ual_dl_pack_begin(struct ual_tl_stream *stream, const struct ual_dl_carry *carry)
+{
+	restore(stream, carry);
+	stream->start = carry->sectors;
+	stream->end = carry->sectors + to_boundary(carry->sectors);
+}
+
+void
+ual_dl_pack_end(struct ual_tl_stream *stream, struct ual_dl_carry *carry)
+{
+	save(stream, stream->start, carry);
+}
+
+void
+ual_dl_unpack_begin(struct ual_tl_stream *stream, const struct ual_dl_carry *carry)
+{
+	restore(stream, carry);
+	stream->end = carry->sectors;
+}
+
+unsigned int
+ual_dl_unpack_end(struct ual_tl_stream *stream, struct ual_dl_carry *carry)
+{
+	save(stream, stream->end, carry);
+	return stream->end / UAL_TL_FLIT_SECTORS;
+}
+
+static __attribute__((constructor)) void
+make_plain_headers(void)
+{
+	for (unsigned int carry = 0; carry < UAL_TL_FLIT_SECTORS; carry++) {
+		uint64_t headers = 0;
+		unsigned int segment = 0, slot = 0;
+
+		for (unsigned int starts = 1; starts <= MOST_STARTS; starts++) {
+			unsigned int at = carry + (starts - 1) * UAL_TL_FLIT_SECTORS;
+
+			if (at < UAL_DL_SECTORS) {
+				if (at >= first_sector[segment + 1]) {
+					segment++;
+					slot = 0;
+				}
+				headers |= (uint64_t)SH_SLOT(slot++) << 8 * segment;
+			}
+			plain_headers[carry][starts] = headers;
+		}
+	}
+}

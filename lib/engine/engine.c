@@ -1,0 +1,242 @@
+#include "engine/device.h"
+
+#include <errno.h>
+
+/* A source is polled every turn for this long after it had work. Colder ones take turns. */
+#define HOT_TIME (200 * UAL_US)
+#define COLD_POLLS 4
+
+/* The start of each mapping that ual_engine_alloc() makes. */
+struct ual_chunk {
+	struct ual_chunk *next;
+	size_t bytes;
+	unsigned int colour;
+};
+
+static void *
+alloc_chunk(struct ual_chunk **chunks, size_t bytes)
+{
+	/* Objects start on different lines of their pages, so that they use different cache sets.
+	 */
+	unsigned int colour = *chunks == NULL ? 0 : ((*chunks)->colour + 23) % 64;
+	size_t offset = (size_t)(colour + 1) * UAL_CACHE_LINE;
+	struct ual_chunk *chunk = ual_reserve(offset + bytes);
+
+	if (chunk == NULL)
+		return NULL;
+	*chunk = (struct ual_chunk){.next = *chunks, .bytes = offset + bytes, .colour = colour};
+	*chunks = chunk;
+	return (uint8_t *)chunk + offset;
+}
+
+void *
+ual_engine_alloc(struct ual_engine *engine, size_t bytes)
+{
+	return alloc_chunk(&engine->chunks, bytes);
+}
+
+struct ual_engine *
+ual_engine_create(const struct ual_engine_config *config)
+{
+	struct ual_chunk *chunks = NULL;
+	struct ual_engine *engine = alloc_chunk(&chunks, sizeof(*engine));
+	size_t links = ual_max(config->max_links, 1);
+	struct ual_link_context *context;
+	size_t slots = 2;
+
+	if (engine == NULL)
+		return NULL;
+	engine->chunks = chunks;
+	engine->config = *config;
+	engine->random = config->seed;
+	TAILQ_INIT(&engine->hot);
+	TAILQ_INIT(&engine->cold);
+
+	while (slots < 2 * links)
+		slots *= 2;
+	engine->slot_mask = slots - 1;
+	engine->slots = ual_engine_alloc(engine, slots * sizeof(*engine->slots));
+	engine->links = ual_engine_alloc(engine, links * sizeof(struct ual_link *));
+	context = &engine->context;
+	context->timers.heap = ual_engine_alloc(engine, links * (1 + UAL_DEVICE_TIMERS) *
+								sizeof(struct ual_timer *));
+	if (engine->slots == NULL || engine->links == NULL || context->timers.heap == NULL ||
+	    ual_pool_init(&context->txns, sizeof(struct ual_txn), links * UAL_LINK_MAX_TXNS) < 0 ||
+	    ual_pool_init(&context->bodies, UAL_DL_FLIT, links * UAL_DL_WINDOW) < 0) {
+		ual_engine_destroy(engine);
+		return NULL;
+	}
+	return engine;
+}
+
+void
+ual_engine_destroy(struct ual_engine *engine)
+{
+	if (engine == NULL)
+		return;
+	ual_pool_fini(&engine->context.txns);
+	ual_pool_fini(&engine->context.bodies);
+	for (struct ual_chunk *chunk = engine->chunks, *next; chunk != NULL; chunk = next) {
+		next = chunk->next;
+		ual_unreserve(chunk, chunk->bytes);
+	}
+}
+
+int
+ual_engine_add_link(struct ual_engine *engine, struct ual_link *link,
+		    const struct ual_link_ops *ops, const struct ual_link_config *config,
+		    unsigned int plane, unsigned int local, unsigned int partner)
+{
+	static const struct ual_address unknown;
+	struct ual_iface *iface = config->iface;
+	struct ual_address address;
+	uint64_t key;
+	struct ual_link_slot *slot = ual_engine_slot(engine, plane, partner, local, &key);
+	struct ual_link_setup setup = {
+		.context = &engine->context,
+		.ops = ops,
+		.ready_list = &iface->ready,
+		.encapsulation = &iface->encapsulation,
+		.tl = config->tl != NULL ? config->tl : &ual_tl_defaults,
+		.carrier =
+			{
+				.pod = engine->config.pod,
+				.plane = plane,
+				.local = local,
+				.partner = partner,
+				.max_units = iface->max_units,
+				.link_timeout = engine->config.link_timeout,
+				.seed = ual_random(&engine->random),
+			},
+	};
+	int error;
+
+	if (engine->link_count == engine->config.max_links)
+		return -ENOSPC;
+	if (slot->link != NULL)
+		return -EEXIST;
+	memcpy(address.mac, config->partner_mac, sizeof(address.mac));
+	if (!ual_address_equal(&address, &unknown))
+		setup.carrier.partner_address = &address;
+	error = ual_link_init(link, &setup);
+	if (error < 0)
+		return error;
+	*slot = (struct ual_link_slot){key, link};
+	engine->links[engine->link_count++] = link;
+	ual_link_hold(link, UAL_HOLD_PORT_DOWN, iface->down);
+	return 0;
+}
+
+unsigned int
+ual_engine_link_count(const struct ual_engine *engine)
+{
+	return engine->link_count;
+}
+
+struct ual_link *
+ual_engine_link(const struct ual_engine *engine, unsigned int index)
+{
+	return engine->links[index];
+}
+
+void
+ual_engine_set_time(struct ual_engine *engine, uint64_t now)
+{
+	engine->context.now = now;
+}
+
+uint64_t
+ual_engine_deadline(const struct ual_engine *engine)
+{
+	return ual_timers_next(&engine->context.timers);
+}
+
+static void
+enlist(struct ual_engine *engine, struct ual_source *source, bool hot)
+{
+	struct ual_source_list *list = hot ? &engine->hot : &engine->cold;
+
+	TAILQ_INSERT_TAIL(list, source, entry);
+	source->hot = hot;
+	engine->cold_count += !hot;
+}
+
+void
+ual_engine_add_source(struct ual_engine *engine, struct ual_source *source)
+{
+	source->active_at = engine->context.now;
+	enlist(engine, source, true);
+}
+
+void
+ual_engine_remove_source(struct ual_engine *engine, struct ual_source *source)
+{
+	struct ual_source_list *list = source->hot ? &engine->hot : &engine->cold;
+
+	TAILQ_REMOVE(list, source, entry);
+	engine->cold_count -= !source->hot;
+}
+
+void
+ual_engine_heat_source(struct ual_engine *engine, struct ual_source *source)
+{
+	ual_engine_remove_source(engine, source);
+	ual_engine_add_source(engine, source);
+}
+
+static bool
+poll_cold(struct ual_engine *engine, unsigned int count)
+{
+	bool worked = false;
+
+	for (; count > 0 && engine->cold_count > 0; count--) {
+		struct ual_source *source = TAILQ_FIRST(&engine->cold);
+		bool active = source->poll(source);
+
+		ual_engine_remove_source(engine, source);
+		source->active_at = engine->context.now;
+		enlist(engine, source, active);
+		worked |= active;
+	}
+	return worked;
+}
+
+static bool
+poll_hot(struct ual_engine *engine)
+{
+	uint64_t now = engine->context.now;
+	bool worked = false;
+
+	for (struct ual_source *source = TAILQ_FIRST(&engine->hot), *next; source != NULL;
+	     source = next) {
+		next = TAILQ_NEXT(source, entry);
+		if (source->poll(source)) {
+			source->active_at = now;
+			worked = true;
+		} else if (now - source->active_at > HOT_TIME) {
+			ual_engine_remove_source(engine, source);
+			enlist(engine, source, false);
+		}
+	}
+	return worked;
+}
+
+bool
+ual_engine_poll(struct ual_engine *engine)
+{
+	struct ual_link_context *context = &engine->context;
+	bool worked;
+
+	if (ual_timers_next(&context->timers) <= context->now)
+		ual_timers_run(&context->timers, context->now);
+	worked = poll_hot(engine);
+	return poll_cold(engine, ual_min(engine->cold_count, COLD_POLLS)) || worked;
+}
+
+bool
+ual_engine_sweep(struct ual_engine *engine)
+{
+	bool worked = poll_hot(engine);
+
+	return poll_cold(engine, engine->cold_count) || worked;
+}

@@ -1,0 +1,99 @@
+/* Frames in and out: finding a frame's link, and giving links their turns. */
+#include "engine/device.h"
+
+struct ual_iface *
+ual_iface_create(struct ual_engine *engine, const struct ual_iface_config *config)
+{
+	struct ual_iface *iface = ual_engine_alloc(engine, sizeof(*iface));
+
+	if (iface == NULL)
+		return NULL;
+	iface->engine = engine;
+	iface->ready.tail = &iface->ready.head;
+	memcpy(iface->encapsulation.self.mac, config->mac, sizeof(config->mac));
+	iface->encapsulation.ethertype = config->ethertype;
+	iface->max_units = ual_max(ual_frame_units(&iface->encapsulation, config->mtu), 1);
+	return iface;
+}
+
+void
+ual_iface_rx(struct ual_iface *iface, const uint8_t *frame, size_t length)
+{
+	const struct ual_carrier_header *header;
+	enum ual_iface_counter cause;
+	struct ual_frame parsed;
+	struct ual_link *link;
+	uint64_t key;
+
+	iface->counters[UAL_IC_RX_FRAMES]++;
+	if (ual_unlikely(!ual_frame_parse(&iface->encapsulation, frame, length, &parsed, &cause))) {
+		iface->counters[cause]++;
+		return;
+	}
+	header = &parsed.header;
+	if (ual_unlikely(header->pod != iface->engine->config.pod)) {
+		iface->counters[UAL_IC_OTHER_POD]++;
+		return;
+	}
+	link = ual_engine_slot(iface->engine, header->plane, header->source, header->destination,
+			       &key)
+		       ->link;
+	if (ual_unlikely(link == NULL || link->ready_list != &iface->ready)) {
+		iface->counters[UAL_IC_NO_LINK]++;
+		return;
+	}
+	ual_link_receive(link, &parsed);
+}
+
+bool
+ual_iface_has_tx(const struct ual_iface *iface)
+{
+	return iface->ready.head != NULL;
+}
+
+size_t
+ual_iface_tx(struct ual_iface *iface, uint8_t *frame)
+{
+	struct ual_ready_list *ready = &iface->ready;
+
+	while (ready->head != NULL) {
+		struct ual_link *link = ready->head;
+		size_t length = ual_link_transmit(link, frame);
+
+		ready->head = link->next_ready;
+		if (ready->head == NULL)
+			ready->tail = &ready->head;
+		link->ready = false;
+		if (length > 0) {
+			ual_link_wake(link);
+			iface->counters[UAL_IC_TX_FRAMES]++;
+			return length;
+		}
+	}
+	return 0;
+}
+
+unsigned int
+ual_iface_header_bytes(const struct ual_iface *iface)
+{
+	return ual_frame_overhead(&iface->encapsulation);
+}
+
+void
+ual_iface_set_up(struct ual_iface *iface, bool up)
+{
+	const struct ual_engine *engine = iface->engine;
+
+	if (iface->down == !up)
+		return;
+	iface->down = !up;
+	for (unsigned int i = 0; i < engine->link_count; i++)
+		if (engine->links[i]->ready_list == &iface->ready)
+			ual_link_hold(engine->links[i], UAL_HOLD_PORT_DOWN, !up);
+}
+
+const uint64_t *
+ual_iface_counter_values(const struct ual_iface *iface)
+{
+	return iface->counters;
+}

@@ -1,0 +1,4 @@
+lib_sources += files(
+  'engine.c',
+  'iface.c',
+)

@@ -1,0 +1,190 @@
+/*
+ * One end of a link: the TL, the DL and the carrier joined, below a device.
+ *
+ * A link with something to do puts itself on its interface's ready list, and is then asked for
+ * frames until it has none. So nothing ever scans the links.
+ */
+#pragma once
+
+#include "carrier/carrier.h"
+#include "tl/tl.h"
+#include "util/timer.h"
+
+/**
+ * The transactions that one link end can tie up: those that arrived on its credits, its own
+ * requests, a response for each beat of each of its tags, and a few in passing.
+ */
+#define UAL_LINK_MAX_RESPONSES (UAL_TAGS * UAL_MAX_BEATS)
+#define UAL_LINK_MAX_TXNS \
+	(UAL_TL_CLASSES * UAL_TL_MAX_BUFFERS + UAL_TAGS + UAL_LINK_MAX_RESPONSES + 64)
+
+/** What the links of one engine share. */
+struct ual_link_context {
+	uint64_t now;
+	struct ual_pool txns;
+	struct ual_pool bodies;
+	struct ual_timers timers;
+	struct ual_tl_stream stream;
+};
+
+/** Links that may have a frame to send, in turn. */
+struct ual_ready_list {
+	struct ual_link *head;
+	struct ual_link **tail;
+};
+
+/** How a link calls its device. The device may send, on any link, from each of these. */
+struct ual_link_ops {
+	/** Transactions may have arrived: take them all with ual_link_next(). */
+	void (*receive)(struct ual_link *link);
+	/** Optional: there is room for about `flits` TL flits, so now is the time to make requests.
+	 */
+	void (*fill)(struct ual_link *link, unsigned int flits);
+	/** Optional. */
+	void (*up)(struct ual_link *link);
+	/** All that the link held has been discarded. Owe it no more credits. */
+	void (*down)(struct ual_link *link);
+};
+
+struct ual_link {
+	struct ual_link_context *context;
+	const struct ual_link_ops *ops;
+	struct ual_ready_list *ready_list;
+	struct ual_link *next_ready;
+	bool ready;
+	bool up; /**< TL message 0x01 has gone both ways. */
+
+	const struct ual_encapsulation *encapsulation;
+	struct ual_timer timer;
+	uint64_t settle_at; /**< When credits stop waiting for other fields to ride with. */
+	uint64_t resume_at; /**< When pacing next allows a TL flit. */
+	uint64_t tick_at;   /**< For the DL's messages. */
+	unsigned int holds; /**< A bit for each enum ual_link_hold in force. */
+	const char *last_down;
+
+	uint64_t counters[UAL_LINK_COUNTER_COUNT];
+	struct ual_carrier carrier;
+	struct ual_dl dl;
+	struct ual_tl tl;
+};
+
+/** Reasons to keep a link in Fault. */
+enum ual_link_hold {
+	UAL_HOLD_PORT_DOWN,
+	UAL_HOLD_DRAINING,
+	UAL_HOLD_COUNT
+};
+
+struct ual_link_setup {
+	struct ual_link_context *context;
+	const struct ual_link_ops *ops;
+	struct ual_ready_list *ready_list;
+	const struct ual_encapsulation *encapsulation;
+	const struct ual_tl_config *tl;
+	struct ual_carrier_config carrier;
+};
+
+/** `link` starts zeroed. Returns 0, or -EINVAL for a bad TL configuration. */
+int ual_link_init(struct ual_link *link, const struct ual_link_setup *setup);
+
+/** Starts bring-up afresh, by way of a link down if the link was up. `why` is static. */
+void ual_link_reset(struct ual_link *link, const char *why);
+
+void ual_link_hold(struct ual_link *link, enum ual_link_hold reason, bool held);
+
+/** Takes a frame that names this link. */
+void ual_link_receive(struct ual_link *link, const struct ual_frame *frame);
+
+/** Builds the link's next frame and returns its length, or 0. */
+size_t ual_link_transmit(struct ual_link *link, uint8_t *frame);
+
+/** Tells the device once both credit releases are complete. */
+void ual_link_check_up(struct ual_link *link);
+
+/** Arms the timer for whichever of the link's deadlines is the next to come. */
+void ual_link_arm(struct ual_link *link);
+
+static inline void
+ual_link_wake(struct ual_link *link)
+{
+	if (link->ready)
+		return;
+	link->ready = true;
+	link->next_ready = NULL;
+	*link->ready_list->tail = link;
+	link->ready_list->tail = &link->next_ready;
+}
+
+/** A transaction whose `creditor`, `poison` and `auth_tag` are clear, and nothing else. */
+static inline struct ual_txn *
+ual_link_new_txn(struct ual_link *link)
+{
+	struct ual_txn *txn = ual_pool_get(&link->context->txns);
+
+	txn->creditor = NULL;
+	txn->poison = 0;
+	txn->auth_tag = 0;
+	return txn;
+}
+
+/**
+ * The next transaction that has arrived, or NULL. The device must send it or retire it.
+ *
+ * A response can always be taken, so its credits go straight back. A request keeps its link's
+ * credits until it is retired, even if it has become a response by then.
+ */
+static inline struct ual_txn *
+ual_link_next(struct ual_link *link)
+{
+	struct ual_txn *txn = ual_tl_next(&link->tl);
+
+	if (txn == NULL)
+		return NULL;
+	if (txn->kind == UAL_TXN_REQUEST)
+		txn->creditor = link;
+	else
+		ual_tl_owe(&link->tl.rx.debt, UAL_TL_RESPONSES, txn->credit);
+	return txn;
+}
+
+/** The link must be up. It retires the transaction once that has been sent, or cannot be. */
+static inline void
+ual_link_send(struct ual_link *link, enum ual_tl_class cls, struct ual_txn *txn)
+{
+	ual_tl_send(&link->tl, cls, txn);
+	ual_link_wake(link);
+}
+
+/** Returns the credits that a transaction holds, if any. */
+static inline void
+ual_link_refund(struct ual_txn *txn)
+{
+	struct ual_link *creditor = txn->creditor;
+
+	if (creditor == NULL)
+		return;
+	txn->creditor = NULL;
+	ual_tl_owe(&creditor->tl.rx.debt, UAL_TL_REQUESTS, txn->credit);
+	ual_link_wake(creditor);
+}
+
+/** Refunds and frees a transaction. Any link of its engine will do. */
+static inline void
+ual_link_retire(struct ual_link *link, struct ual_txn *txn)
+{
+	ual_link_refund(txn);
+	ual_pool_put(&link->context->txns, txn);
+}
+
+/** Retires a chain of transactions, and returns how many. */
+static inline unsigned int
+ual_link_retire_all(struct ual_link *link, struct ual_txn *chain)
+{
+	unsigned int count = 0;
+
+	for (struct ual_txn *next; chain != NULL; chain = next, count++) {
+		next = chain->next;
+		ual_link_retire(link, chain);
+	}
+	return count;
+}

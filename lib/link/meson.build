@@ -1,0 +1,5 @@
+lib_sources += files(
+  'link.c',
+  'rx.c',
+  'tx.c',
+)

@@ -1,0 +1,129 @@
+/* From the device to a frame: TL, then DL, then carrier. */
+#include "link/link.h"
+
+/*
+ * Credits wait this long for other fields to ride with, unless the partner may run short. Flits of
+ * their own would cost several percent of a busy link.
+ */
+#define SETTLE_DELAY (10 * UAL_MS)
+
+static unsigned int
+pace(struct ual_link *link, unsigned int wanted)
+{
+	uint64_t now = link->context->now;
+	unsigned int allowed = ual_dl_pace_allows(&link->dl, now, wanted);
+
+	if (allowed < wanted)
+		link->resume_at = now + ual_dl_pace_interval(&link->dl) * (allowed + 1);
+	return allowed;
+}
+
+/* Has the TL add flits to the stream until they would cover `sectors`, or it runs out. */
+static void
+gather(struct ual_link *link, struct ual_tl_stream *stream, unsigned int sectors)
+{
+	unsigned int flits =
+		ual_div_up(sectors - (stream->end - stream->start), UAL_TL_FLIT_SECTORS);
+	uint64_t now = link->context->now;
+	bool settle = now >= link->settle_at;
+	bool paced = ual_dl_paced(&link->dl);
+	struct ual_tl *tl = &link->tl;
+
+	if (ual_unlikely(paced))
+		flits = pace(link, flits);
+	if (link->ops->fill != NULL && link->up)
+		link->ops->fill(link, flits);
+	flits = ual_tl_transmit(tl, stream, flits, settle);
+	if (ual_unlikely(paced))
+		ual_dl_pace_spend(&link->dl, flits);
+
+	ual_link_retire_all(link, tl->tx.sent);
+	tl->tx.sent = NULL;
+	if (tl->rx.debt.accounts == 0)
+		link->settle_at = UAL_NEVER;
+	else if (!settle && (flits > 0 || link->settle_at == UAL_NEVER))
+		link->settle_at = now + SETTLE_DELAY;
+	if (ual_unlikely(!link->up))
+		ual_link_check_up(link);
+}
+
+/* Packs up to `room` new payload flits, and returns how many. */
+static unsigned int
+pack_bodies(struct ual_link *link, uint8_t **bodies, unsigned int room)
+{
+	struct ual_tl_stream *stream = &link->context->stream;
+	struct ual_dl *dl = &link->dl;
+	bool tl_may_send = ual_dl_channel_open(&dl->messages.channels, UAL_CHANNEL_TL);
+	unsigned int sectors = room * UAL_DL_SECTORS;
+	struct ual_dl_words drawn, *words = NULL;
+	unsigned int count = 0;
+
+	if (ual_unlikely(ual_dl_messages_active(&dl->messages))) {
+		tl_may_send &= ual_dl_messages_draw(&dl->messages, &drawn);
+		if (drawn.segments != 0) {
+			words = &drawn;
+			room = 1;
+			sectors = UAL_DL_SECTORS - __builtin_popcount(drawn.segments);
+		}
+	}
+	ual_dl_pack_begin(stream, &dl->tx_carry);
+	if (ual_likely(tl_may_send))
+		gather(link, stream, sectors);
+	for (; count < room && (stream->start < stream->end || words != NULL); count++) {
+		bodies[count] = ual_pool_get(&link->context->bodies);
+		ual_dl_pack(bodies[count], stream, words, 0);
+	}
+	ual_dl_pack_end(stream, &dl->tx_carry);
+	return count;
+}
+
+/* Writes the flits of one frame and fills in its header. Returns false if none is called for. */
+static bool
+put_flits(struct ual_link *link, uint8_t *flits, struct ual_carrier_header *header)
+{
+	struct ual_dl_replay *replay = &link->dl.replay;
+	unsigned int most = link->carrier.life.probe.flits_per_frame;
+	unsigned int room = ual_min(most, UAL_DL_WINDOW - ual_dl_unacked(replay));
+	uint8_t *bodies[UAL_CARRIER_MAX_UNITS];
+	unsigned int fresh = 0, count;
+
+	if (ual_likely(link->dl.state == UAL_DL_UP && !replay->state.tx_replay && room > 0))
+		fresh = pack_bodies(link, bodies, room);
+
+	/* With an explicit header on the first of several flits, a lost frame shows at once. */
+	if (fresh > 1 || (replay->state.tx_replay && most > 1))
+		replay->state.explicit_owed = true;
+	for (count = 0; count < fresh; count++)
+		ual_dl_replay_transmit(replay, flits + (size_t)count * UAL_DL_FLIT, bodies[count]);
+	for (; count < most && (ual_carrier_owes_flit(&link->carrier, count) ||
+				(count == 0 && ual_dl_messages_need_flits(&link->dl.messages)));
+	     count++)
+		ual_dl_replay_transmit(replay, flits + (size_t)count * UAL_DL_FLIT, NULL);
+	if (count == 0)
+		return false;
+
+	ual_carrier_sent(&link->carrier, count, fresh, link->context->now, header);
+	link->counters[UAL_C_TX_FLITS] += count;
+	link->counters[UAL_C_WINDOW_STALLS] += fresh > 0 && ual_dl_unacked(replay) == UAL_DL_WINDOW;
+	return true;
+}
+
+size_t
+ual_link_transmit(struct ual_link *link, uint8_t *frame)
+{
+	uint8_t *units = frame + ual_frame_overhead(link->encapsulation);
+	struct ual_carrier_header header;
+	const struct ual_address *to =
+		ual_carrier_own_frame(&link->carrier, link->context->now, &header, units);
+	size_t length = 0;
+
+	if (to == NULL && ual_carrier_locked(&link->carrier) && put_flits(link, units, &header))
+		to = &link->carrier.partner;
+	if (to != NULL) {
+		length = ual_frame_finish(link->encapsulation, to, &header, frame);
+		link->counters[UAL_C_TX_FRAMES]++;
+		link->counters[UAL_C_TX_BYTES] += length;
+	}
+	ual_link_arm(link);
+	return length;
+}

@@ -1,0 +1,111 @@
+/*
+ * The switch's hot path.
+ *
+ * Each egress has one queue for requests and one for responses. First come, first served is both
+ * strict ordering and a fair arbiter. A queued request holds its ingress link's credits, which
+ * bounds the queues and pushes back on the sender. A response holds none: its tag bounds it.
+ */
+#include "switch/port.h"
+
+static inline void
+respond(struct ual_switch_port *originator, struct ual_txn *response)
+{
+	struct ual_link *link = &originator->link;
+
+	if (ual_likely(link->up &&
+		       link->tl.tx.waiting[UAL_TL_RESPONSES].length < UAL_LINK_MAX_RESPONSES)) {
+		ual_link_send(link, UAL_TL_RESPONSES, response);
+		return;
+	}
+	/* Only an originator that reuses tags before it has their answers can be owed so many. */
+	link->counters[link->up ? UAL_C_RESPONSE_OVERFLOW : UAL_C_FLUSHED]++;
+	ual_link_retire(link, response);
+}
+
+void
+ual_switch_respond(struct ual_switch_port *originator, struct ual_txn *response)
+{
+	respond(originator, response);
+}
+
+static ual_cold void
+drop(struct ual_switch_port *ingress, struct ual_txn *txn, enum ual_link_counter cause)
+{
+	ingress->link.counters[cause]++;
+	ual_link_retire(&ingress->link, txn);
+}
+
+static ual_cold void
+refuse(struct ual_switch_port *ingress, struct ual_txn *request, enum ual_link_counter cause)
+{
+	ingress->link.counters[cause]++;
+	ual_link_refund(request);
+	ual_txn_fail(request, UAL_STATUS_CMPTO, ual_request_answer_beats(request));
+	respond(ingress, request);
+}
+
+static inline void
+forward_request(struct ual_switch_port *ingress, struct ual_txn *request)
+{
+	struct ual_switch_port *egress = ual_switch_look_up(ingress, request->dst);
+	struct ual_open_tag *tag = &ingress->open[request->tag];
+
+	if (ual_unlikely(request->src != ingress->id)) {
+		drop(ingress, request, UAL_C_FORGED_SOURCE);
+		return;
+	}
+	if (ual_unlikely(tag->completer != 0)) {
+		ingress->link.counters[UAL_C_TAG_REUSED]++;
+		ual_switch_close_tag(ingress, request->tag);
+	}
+	if (ual_unlikely(egress == NULL || !egress->link.up)) {
+		refuse(ingress, request, egress == NULL ? UAL_C_ROUTE_DENIED : UAL_C_PEER_DOWN);
+		return;
+	}
+	*tag = (struct ual_open_tag){
+		.completer = egress->id + 1,
+		.shape = ual_request_answer_beats(request) << 2 | request->vc,
+	};
+	ingress->open_count++;
+	ual_link_send(&egress->link, UAL_TL_REQUESTS, request);
+}
+
+static inline void
+forward_response(struct ual_switch_port *ingress, struct ual_txn *response)
+{
+	struct ual_switch_port *originator = ingress->sw->port[response->dst];
+	struct ual_open_tag *tag = originator != NULL ? &originator->open[response->tag] : NULL;
+
+	if (ual_unlikely(tag == NULL || tag->completer != ingress->id + 1)) {
+		drop(ingress, response, UAL_C_STRAY_RESPONSES);
+		return;
+	}
+	if (ual_unlikely(ual_switch_look_up(ingress, response->dst) != originator)) {
+		ual_switch_time_out(originator, response->tag);
+		drop(ingress, response, UAL_C_ROUTE_DENIED);
+		return;
+	}
+	if (ual_likely(response->kind == UAL_TXN_WRITE_RESPONSE || response->last)) {
+		ual_switch_close_tag(originator, response->tag);
+	} else if (tag->seen & 1U << response->offset) {
+		drop(ingress, response, UAL_C_STRAY_RESPONSES);
+		return;
+	} else {
+		tag->seen |= 1U << response->offset;
+	}
+	respond(originator, response);
+}
+
+void
+ual_switch_receive(struct ual_link *link)
+{
+	struct ual_switch_port *ingress = ual_switch_port_of(link);
+	struct ual_txn *txn;
+
+	while ((txn = ual_link_next(link)) != NULL) {
+		if (txn->kind == UAL_TXN_REQUEST)
+			forward_request(ingress, txn);
+		else
+			forward_response(ingress, txn);
+	}
+}

@@ -1,0 +1,5 @@
+lib_sources += files(
+  'forward.c',
+  'recover.c',
+  'switch.c',
+)

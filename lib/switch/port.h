@@ -1,0 +1,84 @@
+/* The inside of a switch plane. */
+#pragma once
+
+#include "engine/device.h"
+#include "switch/switch.h"
+
+#define UAL_STATIONS (UAL_MAX_ACCELERATORS / UAL_STATION_PORTS)
+
+/**
+ * A request that has been forwarded and not yet answered. The specification's switch remembers
+ * nothing; ours does, so that it can answer for a port that goes down, and so that no response can
+ * complete a tag that is not its own.
+ */
+struct ual_open_tag {
+	uint16_t completer; /**< The port that it went to, plus 1; 0 if the tag is free. */
+	uint8_t shape;      /**< The VC in bits 1:0; above them the beats of the answer. */
+	uint8_t seen;       /**< Bit k: beat k has come as a single-beat response. */
+};
+
+struct ual_switch_port {
+	struct ual_switch *sw;
+	const uint16_t *routes; /**< Its station's table. */
+	uint16_t id;
+	uint16_t allowed; /**< Its bit in that table's entries. */
+	unsigned int open_count;
+	struct ual_timer drain_timer;
+	uint64_t drain_by;
+	struct ual_link link;
+	struct ual_open_tag open[UAL_TAGS];
+};
+
+/*
+ * A routing table entry holds the egress port XOR the destination, and above it a bit for each of
+ * the station's ports that is allowed. So a table of zeros is the reset state.
+ */
+#define UAL_ROUTE_EGRESS (UAL_MAX_ACCELERATORS - 1)
+#define UAL_ROUTE_ALLOWED(ingress) (UAL_MAX_ACCELERATORS << (ingress) % UAL_STATION_PORTS)
+
+struct ual_switch {
+	struct ual_engine *engine;
+	unsigned int plane;
+	unsigned int port_count;
+	struct ual_switch_port *port[UAL_MAX_ACCELERATORS]; /**< By ID; NULL where there is none. */
+	struct ual_switch_port *ports[UAL_MAX_ACCELERATORS]; /**< The first `port_count`. */
+	uint16_t routes[UAL_STATIONS][UAL_MAX_ACCELERATORS];
+};
+
+static inline struct ual_switch_port *
+ual_switch_port_of(struct ual_link *link)
+{
+	return UAL_CONTAINER_OF(link, struct ual_switch_port, link);
+}
+
+/** The egress for a destination, or NULL if it is denied. */
+static inline struct ual_switch_port *
+ual_switch_look_up(const struct ual_switch_port *ingress, unsigned int dst)
+{
+	unsigned int entry = ingress->routes[dst];
+
+	if (ual_unlikely(!(entry & ingress->allowed)))
+		return NULL;
+	return ingress->sw->port[(entry & UAL_ROUTE_EGRESS) ^ dst];
+}
+
+/* forward.c */
+void ual_switch_receive(struct ual_link *link);
+
+/** Queues a response for the port that asked, or drops it if that cannot take it. */
+void ual_switch_respond(struct ual_switch_port *originator, struct ual_txn *response);
+
+/* recover.c */
+void ual_switch_port_down(struct ual_link *link);
+void ual_switch_drain_expired(struct ual_timer *timer);
+
+/** Answers an open tag with CMPTO, in place of whatever is still to come. */
+void ual_switch_time_out(struct ual_switch_port *originator, unsigned int tag);
+
+static inline void
+ual_switch_close_tag(struct ual_switch_port *port, unsigned int tag)
+{
+	port->open[tag].completer = 0;
+	if (--port->open_count == 0 && ual_unlikely(!port->link.up))
+		ual_link_hold(&port->link, UAL_HOLD_DRAINING, false);
+}

@@ -1,0 +1,110 @@
+/* What the switch does when a port goes down, so that only that port's operations fail. */
+#include "switch/port.h"
+
+static struct ual_txn *
+timeout_response(struct ual_switch_port *originator, unsigned int tag, unsigned int beats)
+{
+	const struct ual_open_tag *open = &originator->open[tag];
+	struct ual_txn *txn = ual_link_new_txn(&originator->link);
+
+	txn->src = originator->id;
+	txn->dst = open->completer - 1;
+	txn->tag = tag;
+	txn->vc = open->shape % UAL_VCS;
+	ual_txn_fail(txn, UAL_STATUS_CMPTO, beats);
+	return txn;
+}
+
+void
+ual_switch_time_out(struct ual_switch_port *originator, unsigned int tag)
+{
+	const struct ual_open_tag *open = &originator->open[tag];
+	unsigned int beats = open->shape / UAL_VCS;
+	unsigned int missing = ((1U << beats) - 1) & ~open->seen;
+
+	if (open->seen == 0 || missing == 0) {
+		ual_switch_respond(originator, timeout_response(originator, tag, beats));
+		missing = 0;
+	}
+	/* A read that began in single-beat mode is finished in it. */
+	while (missing != 0) {
+		struct ual_txn *txn = timeout_response(originator, tag, 1);
+
+		txn->offset = __builtin_ctz(missing);
+		missing &= missing - 1;
+		txn->last = missing == 0;
+		ual_switch_respond(originator, txn);
+	}
+	ual_switch_close_tag(originator, tag);
+}
+
+/* Takes back the requests from `gone` that wait at an egress. Any partly sent go on, unpaid. */
+static void
+withdraw_requests(struct ual_switch_port *egress, struct ual_switch_port *gone)
+{
+	struct ual_txn_queue *waiting = &egress->link.tl.tx.waiting[UAL_TL_REQUESTS];
+
+	for (struct ual_txn **at = &waiting->head; *at != NULL;) {
+		struct ual_txn *request = *at;
+
+		if (request->creditor != &gone->link) {
+			at = &request->next;
+			continue;
+		}
+		if (gone->open[request->tag].completer == egress->id + 1)
+			ual_switch_close_tag(gone, request->tag);
+		gone->link.counters[UAL_C_FLUSHED]++;
+		ual_link_retire(&gone->link, ual_txn_remove(waiting, at));
+	}
+	for (struct ual_txn *txn = egress->link.tl.tx.sending.head; txn != NULL; txn = txn->next)
+		if (txn->creditor == &gone->link)
+			txn->creditor = NULL;
+}
+
+static void
+answer_for(struct ual_switch_port *originator, const struct ual_switch_port *gone)
+{
+	for (unsigned int tag = 0; tag < UAL_TAGS && originator->open_count > 0; tag++) {
+		if (originator->open[tag].completer == gone->id + 1) {
+			originator->link.counters[UAL_C_PEER_DOWN]++;
+			ual_switch_time_out(originator, tag);
+		}
+	}
+}
+
+void
+ual_switch_port_down(struct ual_link *link)
+{
+	struct ual_switch_port *gone = ual_switch_port_of(link);
+	const struct ual_switch *sw = gone->sw;
+
+	for (unsigned int i = 0; i < sw->port_count; i++) {
+		withdraw_requests(sw->ports[i], gone);
+		answer_for(sw->ports[i], gone);
+	}
+	if (gone->open_count == 0)
+		return;
+	/* In its next life the accelerator will use these tags again, so their answers come first.
+	 */
+	link->holds |= 1U << UAL_HOLD_DRAINING;
+	gone->drain_by = link->context->now + sw->engine->config.transaction_timeout;
+	ual_timer_arm(&link->context->timers, &gone->drain_timer, gone->drain_by);
+}
+
+void
+ual_switch_drain_expired(struct ual_timer *timer)
+{
+	struct ual_switch_port *port = UAL_CONTAINER_OF(timer, struct ual_switch_port, drain_timer);
+	struct ual_link *link = &port->link;
+
+	if (!(link->holds & 1U << UAL_HOLD_DRAINING))
+		return;
+	if (link->context->now < port->drain_by) {
+		ual_timer_arm(&link->context->timers, timer, port->drain_by);
+		return;
+	}
+	link->counters[UAL_C_TAGS_EXPIRED] += port->open_count;
+	port->open_count = 0;
+	memset(port->open, 0, sizeof(port->open));
+	ual_link_hold(link, UAL_HOLD_DRAINING, false);
+}

@@ -1,0 +1,6 @@
+lib_sources += files(
+  'credit.c',
+  'rx.c',
+  'tl.c',
+  'tx.c',
+)

@@ -1,0 +1,171 @@
+/*
+ * The transaction layer of one link end (doc/protocol/transaction-layer.md).
+ *
+ * It turns transactions into a stream of TL flits and back, and keeps the credits and address
+ * caches of both directions. It owns a transaction from ual_tl_send() until it puts it on `sent`,
+ * and from the arrival of its field until ual_tl_next().
+ */
+#pragma once
+
+#include "tl/cache.h"
+#include "tl/credit.h"
+#include "tl/stream.h"
+#include "util/counters.h"
+#include "util/pool.h"
+
+/** Command credits of one class, over all accounts, that this end may release. */
+#define UAL_TL_MAX_BUFFERS 2048
+
+/** The catch buffers: how many fields of each class may come at once. */
+#define UAL_TL_REQUEST_BURST 4
+#define UAL_TL_RESPONSE_BURST 8
+
+/** Requests and responses in a control half-flit, with authentication. */
+#define UAL_TL_AUTH_FIELDS 4
+
+struct ual_tl_config {
+	struct ual_tl_credits release; /**< The buffers that this end announces. */
+	bool shared_buffers;
+	bool authenticated;          /**< Both ends must agree. */
+	bool uncompressed_requests;  /**< Send only UREQ, and load no cache. */
+	bool uncompressed_responses; /**< Send only URSP. */
+	/** The most fields of a class to send in one half-flit; 0 for as many as are legal. */
+	uint8_t max_fields[UAL_TL_CLASSES];
+};
+
+/** Pool credits for every tag that the partner has. */
+extern const struct ual_tl_config ual_tl_defaults;
+
+/** Fatal receive errors (part 11). */
+enum ual_tl_error {
+	UAL_TL_OK,
+	UAL_TL_BAD_FTYPE,
+	UAL_TL_BAD_ALIGN,
+	UAL_TL_BAD_CREQ_CMD,
+	UAL_TL_CACHE_MISS,
+	UAL_TL_BAD_NOP,
+	UAL_TL_BAD_POISON,
+	UAL_TL_BAD_SWAP,
+	UAL_TL_BAD_AUTH,
+	UAL_TL_BAD_MESSAGE,
+	UAL_TL_SECOND_RELEASE,
+	UAL_TL_FC_DUP,
+	UAL_TL_NO_CREDIT,
+	UAL_TL_EXCESS_CREDIT,
+};
+
+struct ual_tl_error_info {
+	const char *name; /**< As in the test vectors. */
+	const char *description;
+};
+
+extern const struct ual_tl_error_info ual_tl_errors[];
+
+/** One direction's place in the half-flit sequence, and its rate limit. */
+struct ual_tl_sequence {
+	unsigned int owed; /**< Data half-flits still to come. */
+	unsigned int half; /**< How many of the oldest unfinished transaction's have gone by. */
+	uint64_t flits;    /**< TL flits before the stream in hand. */
+	uint64_t last_control;
+	int allow[UAL_TL_CLASSES]; /**< As left by flit `last_control`. */
+};
+
+struct ual_tl_rx {
+	struct ual_tl_sequence sequence;
+	struct ual_txn_queue arrived; /**< In field order. */
+	struct ual_txn *filling;      /**< The first of those that still lacks data, or NULL. */
+	struct ual_tl_debt debt;
+	unsigned int next_account; /**< The first in line to be repaid. */
+	struct ual_tl_ledger ledger;
+};
+
+struct ual_tl_tx {
+	struct ual_txn_queue waiting[UAL_TL_CLASSES];
+	struct ual_tl_sequence sequence;
+	struct ual_txn_queue sending; /**< Their fields have gone; their data is owed. */
+	struct ual_txn *sent;         /**< A chain, in no order, for the owner to take. */
+	bool stalled;                 /**< Something waits for credits. */
+	struct ual_tl_ledger ledger;
+};
+
+struct ual_tl {
+	struct ual_pool *pool;
+	uint64_t *counters;
+	struct ual_tl_tx tx;
+	struct ual_tl_rx rx;
+	struct ual_tl_config config;
+	struct ual_tl_cache tx_cache;
+	struct ual_tl_cache rx_cache;
+};
+
+/** Who is at the two ends, which decides the row of the address caches. */
+enum ual_tl_role {
+	UAL_TL_SWITCH,
+	UAL_TL_ACCELERATOR, /**< Facing a switch. */
+	UAL_TL_DIRECT,
+};
+
+/** `tl` starts zeroed. Returns 0, or -EINVAL for a release that is illegal or too large. */
+int ual_tl_init(struct ual_tl *tl, const struct ual_tl_config *config, enum ual_tl_role role,
+		struct ual_pool *pool, uint64_t *counters);
+
+/** Gives up every transaction held, as a chain. Call it before ual_tl_reset(). */
+struct ual_txn *ual_tl_abandon(struct ual_tl *tl);
+
+/** Returns to the state of a link that has just come up. */
+void ual_tl_reset(struct ual_tl *tl);
+
+/** Whether message 0x01 has gone both ways, so that transactions flow. */
+static inline bool
+ual_tl_ready(const struct ual_tl *tl)
+{
+	return tl->tx.ledger.complete && tl->rx.ledger.complete;
+}
+
+static inline enum ual_tl_class
+ual_tl_class_of(const struct ual_txn *txn)
+{
+	return txn->kind == UAL_TXN_REQUEST ? UAL_TL_REQUESTS : UAL_TL_RESPONSES;
+}
+
+/** Each class leaves in the order given. */
+static inline void
+ual_tl_send(struct ual_tl *tl, enum ual_tl_class cls, struct ual_txn *txn)
+{
+	ual_txn_push(&tl->tx.waiting[cls], txn);
+}
+
+/**
+ * Appends up to `flits` TL flits to a stream that ends on a flit boundary, and returns how many.
+ * Credits ride with other fields. They get flits of their own if the partner may run short, or
+ * with `settle`.
+ */
+unsigned int ual_tl_transmit(struct ual_tl *tl, struct ual_tl_stream *stream, unsigned int flits,
+			     bool settle);
+
+/** Takes the first `flits` of a stream. After an error only a reset is of use. */
+enum ual_tl_error ual_tl_receive(struct ual_tl *tl, const struct ual_tl_stream *stream,
+				 unsigned int flits);
+
+/** The next transaction that has arrived whole, or NULL. The caller now owes its `credit`. */
+static inline struct ual_txn *
+ual_tl_next(struct ual_tl *tl)
+{
+	if (tl->rx.arrived.head == tl->rx.filling)
+		return NULL;
+	return ual_txn_pop(&tl->rx.arrived);
+}
+
+/** Brings the rate limit up to date for a control half-flit in flit `index` of the stream. */
+static inline void
+ual_tl_refill(struct ual_tl_sequence *sequence, unsigned int index)
+{
+	uint64_t elapsed = sequence->flits + index - sequence->last_control;
+	int *allow = sequence->allow;
+
+	allow[UAL_TL_REQUESTS] =
+		(int)ual_min(allow[UAL_TL_REQUESTS] + elapsed, UAL_TL_REQUEST_BURST);
+	allow[UAL_TL_RESPONSES] =
+		(int)ual_min(allow[UAL_TL_RESPONSES] + elapsed, UAL_TL_RESPONSE_BURST);
+	sequence->last_control += elapsed;
+}
