@@ -2,6 +2,7 @@
  * cli_command. */
 #pragma once
 int cmd_check(int argc, char **argv);
+int cmd_run(int argc, char **argv);
 int cmd_status(int argc, char **argv);
 int cmd_route(int argc, char **argv);
 int cmd_export(int argc, char **argv);

@@ -5,6 +5,7 @@
 
 static const struct cli_command commands[] = {
 	{"check", cmd_check, "validate a pod file"},
+	{"run", cmd_run, "run a host of a pod"},
 	{"status", cmd_status, "show a daemon's links and counters"},
 	{"put", cmd_put, "write a file into a peer's memory"},
 	{"get", cmd_get, "read a peer's memory"},

@@ -5,6 +5,7 @@ app_sources = files(
   'main.c',
   'ping.c',
   'route.c',
+  'run.c',
   'socket.c',
   'status.c',
   'transfer.c',
