@@ -92,8 +92,7 @@ int
 bench_write(int argc, char **argv)
 {
 	static const struct cli_usage usage = {
-		"Measures the bandwidth and latency of writes, by default of 8 bytes to 1 "
-		"MiB.\n" WHERE_IT_RUNS,
+		"Measures writes, by default of 8 bytes to 1 MiB.\n" WHERE_IT_RUNS,
 		"ualpod bench write -s 256 --bidirectional --count 8",
 	};
 
@@ -104,8 +103,7 @@ int
 bench_read(int argc, char **argv)
 {
 	static const struct cli_usage usage = {
-		"Measures the bandwidth and latency of reads, by default of 8 bytes to 1 "
-		"MiB.\n" WHERE_IT_RUNS,
+		"Measures reads, by default of 8 bytes to 1 MiB.\n" WHERE_IT_RUNS,
 		"ualpod bench read -b 4K -e 1M --as 0 --peer 1 --socket /run/ualpod.sock",
 	};
 

@@ -4,6 +4,7 @@
 #include "commands.h"
 
 static const struct cli_command commands[] = {
+	{"demo", cmd_demo, "run checked traffic on a small pod in this process"},
 	{"check", cmd_check, "validate a pod file"},
 	{"run", cmd_run, "run a host of a pod"},
 	{"status", cmd_status, "show a daemon's links and counters"},
@@ -12,6 +13,7 @@ static const struct cli_command commands[] = {
 	{"ping", cmd_ping, "check that peers answer, and how fast"},
 	{"route", cmd_route, "show or change the routing tables"},
 	{"export", cmd_export, "let peers reach a range of memory"},
+	{"bench", cmd_bench, "measure bandwidth and latency"},
 	{0},
 };
 

@@ -1,6 +1,10 @@
 app_sources = files(
+  'bench.c',
+  'bench_common.c',
+  'bench_rma.c',
   'check.c',
   'cli.c',
+  'demo.c',
   'export.c',
   'main.c',
   'ping.c',

@@ -1,7 +1,9 @@
 # Each NAME here is test_NAME.py, run by pytest against the built programs.
 smoke_tests = [
+  'bench',
   'check',
   'cli',
+  'transfer',
 ]
 
 # Debian's pytest belongs to Debian's Python, whichever comes first in $PATH.
