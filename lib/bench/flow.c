@@ -184,7 +184,7 @@ ual_flow_prepare(struct ual_flow *flow, uint64_t bytes, struct ual_error *error)
 int
 ual_flow_once(struct ual_flow *flow, uint64_t *ns, struct ual_error *error)
 {
-	struct ualpod_completion done;
+	struct ualpod_completion done = {0};
 	uint64_t start = ual_clock_now();
 	int result = post(flow, 0, error);
 

@@ -28,12 +28,6 @@ members_of(const struct ualpod *dev, struct id_list *list)
 }
 
 int
-ual_client_result(int result, struct ual_error *error)
-{
-	return result < 0 ? ual_error_set(error, result, "%s", ualpod_last_error()) : result;
-}
-
-int
 ual_attach_as(const char *socket, uint64_t id, struct ualpod **dev, struct ual_error *error)
 {
 	unsigned int ids[UALPOD_MAX_ACCELERATORS];

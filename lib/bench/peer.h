@@ -9,7 +9,13 @@
 #define UAL_NO_ID UINT64_MAX
 
 /** Passes on a result of libualpod's, with its explanation in `error` if it is negative. */
-int ual_client_result(int result, struct ual_error *error);
+static inline int
+ual_client_result(int result, struct ual_error *error)
+{
+	if (result < 0)
+		ual_error_set(error, result, "%s", ualpod_last_error());
+	return result;
+}
 
 /** Attaches to `id`, or the daemon's first accelerator. Returns -EINVAL if it has no such one. */
 int ual_attach_as(const char *socket, uint64_t id, struct ualpod **dev, struct ual_error *error);

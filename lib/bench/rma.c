@@ -321,10 +321,11 @@ ual_rma_run(const struct ual_rma_config *config, struct ual_report *report, stru
 {
 	struct ual_rma rma = {.config = *config};
 	int result = choose_ends(&rma, error);
+	const struct ual_team_config team = rma.config.team;
 
 	if (result < 0)
 		return result;
-	result = ual_team_open(&rma.team, &rma.config.team, error);
+	result = ual_team_open(&rma.team, &team, error);
 	if (result == 0)
 		result = set_up(&rma, report, error);
 	if (result == 0)
