@@ -6,6 +6,7 @@ static const struct cli_command benchmarks[] = {
 	{"write", bench_write, "bandwidth and latency of writes"},
 	{"read", bench_read, "bandwidth and latency of reads"},
 	{"atomic", bench_atomic, "rate and latency of atomics"},
+	{"hop", bench_hop, "one switch worker's rate, beside the machine's limit"},
 	{0},
 };
 

@@ -11,6 +11,7 @@ struct ual_private_pod;
 int bench_write(int argc, char **argv);
 int bench_read(int argc, char **argv);
 int bench_atomic(int argc, char **argv);
+int bench_hop(int argc, char **argv);
 
 struct bench {
 	/* The caller sets the default sizes and the report's columns, and zeroes the rest. */

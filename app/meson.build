@@ -1,6 +1,7 @@
 app_sources = files(
   'bench.c',
   'bench_common.c',
+  'bench_hop.c',
   'bench_rma.c',
   'check.c',
   'cli.c',

@@ -8,7 +8,7 @@
 
 #include "host/host.h"
 
-#define UAL_NIC_BURST 32
+#define UAL_NIC_BURST UAL_BURST
 
 struct rte_mbuf;
 struct rte_mempool;

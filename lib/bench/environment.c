@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/utsname.h>
 
-#include "util/common.h"
+#include "util/cpu.h"
 
 #ifdef __clang__
 #define COMPILER "clang " __clang_version__
@@ -43,7 +43,8 @@ ual_bench_environment(void)
 	uname(&system);
 	if (sched_getaffinity(0, sizeof(cores), &cores) < 0)
 		CPU_ZERO(&cores);
-	return json_pack("{ss ss sb ss so si}", "version", UAL_VERSION, "compiler", COMPILER,
+	return json_pack("{ss ss sb ss so ss si}", "version", UAL_VERSION, "compiler", COMPILER,
 			 "optimised", OPTIMISED, "kernel", system.release, "cpu",
-			 cpu_model(system.machine), "cores", CPU_COUNT(&cores));
+			 cpu_model(system.machine), "isa", ual_isa_name(ual_isa_level), "cores",
+			 CPU_COUNT(&cores));
 }

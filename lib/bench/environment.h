@@ -5,6 +5,7 @@
 
 /**
  * A new object that describes this build and this machine: `version`, `compiler`, `optimised`,
- * `kernel`, `cpu` and `cores`. The caller adds its driver and `settings`. NULL without memory.
+ * `kernel`, `cpu`, `isa` and `cores`. The caller adds its driver and `settings`. NULL without
+ * memory.
  */
 json_t *ual_bench_environment(void);

@@ -29,6 +29,9 @@
 /** No frame that an engine builds is longer. It accepts longer ones. */
 #define UAL_MAX_FRAME (UAL_MAX_MTU + 18)
 
+/** The frames that a driver should take in, and send, on one interface in one turn. */
+#define UAL_BURST 32
+
 struct ual_engine;
 struct ual_iface;
 struct ual_link;

@@ -1,0 +1,46 @@
+#include "bench.h"
+#include "bench/hop.h"
+#include "engine/engine.h"
+#include "upli/upli.h"
+
+int
+bench_hop(int argc, char **argv)
+{
+	static const struct cli_usage usage = {
+		"Measures the switch on one core, from frames in to frames out, with no driver.\n"
+		"Every port sends to all the others. The limit beside it is the rate at which "
+		"this\n"
+		"core can check a flit's CRC, copy it and make a new CRC, with ISA-L and memcpy.",
+		"ualpod bench hop --pattern write256 --ports 256",
+	};
+	struct ual_hop_config config = {
+		.pattern = -1,
+		.ports = 8,
+		.mtu = UAL_MAX_MTU,
+		.duration = 300 * UAL_MS,
+	};
+	struct ual_report report = {.out = stdout, .columns = ual_hop_columns};
+	const struct cli_option options[] = {
+		{"pattern", .choice = &config.pattern, .choices = ual_hop_pattern_names,
+		 .help = "default: each in turn"},
+		{"ports", .number = &config.ports, .min = 2, .max = UAL_MAX_ACCELERATORS,
+		 .help = "default 8"},
+		{"mtu", .number = &config.mtu, .min = UAL_MIN_MTU, .max = UAL_MAX_MTU,
+		 .help = "default 9000"},
+		{"duration", 'D', .duration = &config.duration, .min = UAL_MS,
+		 .max = 3600 * UAL_SECOND,
+		 .help = "the switch's own time for each pattern; default 300ms"},
+		{"json", .flag = &report.json, .help = "print JSON"},
+		{0},
+	};
+	struct ual_error error;
+	int status = cli_parse(argc, argv, &usage, options);
+
+	if (status != CLI_CONTINUE)
+		return status;
+	status = cli_result(ual_hop_run(&config, &report, &error), &error);
+	if (status == CLI_DONE && report.wrong > 0)
+		status = cli_fail(CLI_FAILED, "the switch lost or changed traffic");
+	ual_report_end(&report, status == CLI_DONE);
+	return status;
+}
