@@ -12,7 +12,7 @@ struct ual_host;
  * A socket that a dead daemon left is replaced. Returns 0, -EADDRINUSE if a live one has it,
  * -EEXIST if `path` is not a socket, or another negative errno; `error` then says why.
  */
-int ual_control_start(struct ual_host *host, const char *path, struct ual_control_server **server,
+int ual_control_start(struct ual_host *host, const char *path, struct ual_control_server **out,
 		      struct ual_error *error);
 
 /**

@@ -20,7 +20,7 @@ struct ual_session {
  * The workers serve the queues from now on. The caller passes the two descriptors to the client and
  * closes them. Returns 0, or a negative errno with the cause in `error`.
  */
-int ual_session_open(struct ual_device *device, struct ual_session **session, int *queue_fd,
+int ual_session_open(struct ual_device *device, struct ual_session **out, int *queue_fd,
 		     int *event_fd, struct ual_error *error);
 
 /**

@@ -3,6 +3,7 @@ smoke_tests = [
   'bench',
   'check',
   'cli',
+  'control',
   'transfer',
 ]
 
@@ -16,3 +17,5 @@ foreach name : smoke_tests
     env: {'UALPOD': ualpod.full_path(), 'PYTEST_DISABLE_PLUGIN_AUTOLOAD': '1'},
     depends: [ualpod, example_hello], suite: 'smoke', timeout: 600)
 endforeach
+
+subdir('library')

@@ -1,6 +1,8 @@
 # One test program for each directory of lib/.
 unit_tests = {
   'bench': files('bench/test_stats.c'),
+  'control': files('control/test_service.c'),
+  'host': files('host/test_allocator.c'),
   'pod': files('pod/test_errors.c', 'pod/test_pod.c'),
   'util': files('util/test_units.c'),
 }
