@@ -95,6 +95,14 @@ def test_a_host_that_never_comes_is_named(hosts):
     check_rows(hosts[0].json("bench", "write", "-s", 8, "--ranks", "0-1", *QUICK), [8])
 
 
+def test_a_meeting_place_that_is_taken(hosts):
+    last_page = ("export", "--as", 2, "--addr", (256 << 20) - 1, "--bytes", 1)
+    hosts[1].run(*last_page)
+    result = hosts[1].run("bench", "write", status=1)
+    hosts[1].run(*last_page, "--revoke")
+    assert "last page of accelerator 2's memory, which is not free" in result.stderr
+
+
 def start_bench(host, *args):
     """Returns once it has met the others and printed its heading."""
     command = [str(word) for word in (BINARY, "bench", *args, "--socket", host.socket)]

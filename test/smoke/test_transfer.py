@@ -89,6 +89,20 @@ def test_a_stranger_is_unreachable(pod, peer):
     assert not row["reachable"] and row["time_us"] is None and "CMPTO" in row["error"]
 
 
+def test_an_end_that_is_down_is_named(ualpod):
+    text = """
+    hosts:
+      a: {port: "memif:WIRE", switch_planes: [0], accelerators: [0, 2]}
+      b: {port: "memif:WIRE", accelerators: [1]}
+    """.replace("WIRE", str(ualpod.path("memif")))
+    no_switch = ualpod.start(text, "b")
+    result = no_switch.run("put", "--peer", 0, "--addr", 0, "--wait", "10ms", "-", status=1)
+    assert "a link of accelerator 1 is down" in result.stderr
+    no_switch.stop()
+    no_peer = ualpod.start(text, "a")
+    assert "accelerator 1 is down" in get(no_peer, 0, 1, status=1).stderr
+
+
 def test_lost_output_is_a_failure(pod):
     with open("/dev/full", "wb") as full:
         assert "No space left" in get(pod, 0, 100, stdout=full, status=1).stderr
