@@ -2,7 +2,7 @@
 unit_tests = {
   'bench': files('bench/test_stats.c'),
   'control': files('control/test_service.c'),
-  'host': files('host/test_allocator.c'),
+  'host': files('host/test_allocator.c', 'host/test_host.c', 'host/test_mailbox.c'),
   'pod': files('pod/test_errors.c', 'pod/test_pod.c'),
   'util': files('util/test_units.c'),
 }
