@@ -11,15 +11,13 @@
 
 #include <rte_ethdev.h>
 
+#include "carrier/frame.h"
+#include "dl/replay.h"
 #include "util/log.h"
 
 #define SLOT_OVERHEAD 128 /* The kernel's header and the MAC header. */
 #define MIN_SLOTS 256
 #define MAX_RING_BYTES (64 << 20)
-
-#define WINDOW_FLITS 255
-#define FLIT_BYTES 640
-#define CARRIER_HEADER_BYTES (UAL_MIN_MTU - FLIT_BYTES)
 
 static int
 ask_interface(const struct ual_nic *nic, unsigned long request, struct ifreq *answer)
@@ -84,8 +82,8 @@ static unsigned int
 slots_wanted(const struct ual_host_nic *plan, unsigned int slot_bytes)
 {
 	unsigned int flits =
-		(ual_max(plan->info.mtu, UAL_MIN_MTU) - CARRIER_HEADER_BYTES) / FLIT_BYTES;
-	uint64_t slots = 2 * ual_div_up(WINDOW_FLITS, flits) * plan->link_count;
+		(ual_max(plan->info.mtu, UAL_MIN_MTU) - UAL_CARRIER_HEADER) / UAL_CARRIER_UNIT;
+	uint64_t slots = 2 * ual_div_up(UAL_DL_WINDOW, flits) * plan->link_count;
 
 	return ual_min(ual_max(slots, MIN_SLOTS), MAX_RING_BYTES / slot_bytes);
 }

@@ -1,13 +1,11 @@
 /* memif: shared memory between two processes, which meet at a Unix socket. */
 #include "nic_kind.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/un.h>
-#include <unistd.h>
 
-#include <rte_ether.h>
+#include "util/socket_path.h"
 
 #define LOG2_RING_SLOTS 8
 
@@ -21,36 +19,6 @@ shares_socket(const struct ual_nic *nic)
 		    strcmp(other->port->device, nic->plan->port->device) == 0)
 			return true;
 	return false;
-}
-
-/* Removes a socket that a dead process left. */
-static int
-claim_socket(const struct sockaddr_un *address, struct ual_error *error)
-{
-	struct stat file;
-
-	if (lstat(address->sun_path, &file) < 0)
-		return 0;
-	if (!S_ISSOCK(file.st_mode))
-		return ual_error_set(error, -EEXIST, "that is not a socket; choose another path");
-
-	/* Being of the wrong type, this is turned away without disturbing a live server. */
-	int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-
-	if (fd < 0)
-		return ual_error_errno(error, "cannot make a socket");
-
-	bool stale = connect(fd, (const struct sockaddr *)address, sizeof(*address)) < 0 &&
-		     errno == ECONNREFUSED;
-
-	close(fd);
-	if (!stale)
-		return ual_error_set(
-			error, -EADDRINUSE,
-			"another process has the socket; stop it, or choose another path");
-	if (unlink(address->sun_path) < 0)
-		return ual_error_errno(error, "cannot remove the old socket");
-	return 0;
 }
 
 static int
@@ -70,7 +38,7 @@ probe(struct ual_nic *nic, struct ual_error *error)
 	nic->plan->memif_server = server;
 	nic->redials = !server;
 	if (server && !shares_socket(nic)) {
-		int ret = claim_socket(&address, error);
+		int ret = ual_socket_path_claim(&address, error);
 
 		if (ret < 0)
 			return ret;

@@ -4,38 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static int
-new_socket(void)
-{
-	return socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-}
-
-/* Removes what is at the address, if that is a socket on which nobody listens. */
-static int
-remove_stale(const struct sockaddr_un *address, struct ual_error *error)
-{
-	const char *path = address->sun_path;
-	struct stat file;
-	int fd, code;
-
-	if (lstat(path, &file) < 0)
-		return 0;
-	if (!S_ISSOCK(file.st_mode))
-		return ual_error_set(error, -EEXIST,
-				     "%s exists and is not a socket; choose another path", path);
-	fd = new_socket();
-	if (fd < 0)
-		return ual_error_errno(error, "cannot make a socket");
-	code = connect(fd, (const struct sockaddr *)address, sizeof(*address)) < 0 ? errno : 0;
-	close(fd);
-	if (code != ECONNREFUSED && code != ENOENT)
-		return ual_error_set(
-			error, -EADDRINUSE,
-			"%s belongs to another daemon; stop it, or choose another --socket", path);
-	if (unlink(path) < 0 && errno != ENOENT)
-		return ual_error_errno(error, "cannot remove the stale socket %s", path);
-	return 0;
-}
+#include "util/socket_path.h"
 
 int
 ual_listener_open(struct ual_listener *listener, const char *path, struct ual_error *error)
@@ -47,10 +16,10 @@ ual_listener_open(struct ual_listener *listener, const char *path, struct ual_er
 
 	listener->fd = -1;
 	if (ret == 0)
-		ret = remove_stale(address, error);
+		ret = ual_socket_path_claim(address, error);
 	if (ret < 0)
 		return ret;
-	fd = new_socket();
+	fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (fd < 0)
 		return ual_error_errno(error, "cannot make a socket");
 	if (bind(fd, (const struct sockaddr *)address, sizeof(*address)) < 0 ||

@@ -4,6 +4,7 @@ lib_sources += files(
   'error.c',
   'log.c',
   'pool.c',
+  'socket_path.c',
   'suggest.c',
   'timer.c',
   'units.c',

@@ -37,10 +37,16 @@ def start_hosts(ualpod, pod, *names):
     return daemons
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_all_hosts_in_one_process(ualpod, stop):
-    [daemon] = start_hosts(ualpod, pod_of(ualpod), "all")
+@pytest.mark.parametrize("options, sleeps, stop", [
+    ([], True, signal.SIGINT),
+    (["--cores", CORES[-1]], False, signal.SIGTERM),
+    (["--idle", "yield"], False, signal.SIGTERM),
+])
+def test_all_hosts_in_one_process(ualpod, options, sleeps, stop):
+    daemon = ualpod.start(pod_of(ualpod), "all", *options)
+    daemon.wait_links()
     there_and_back(daemon, 0, 2)
+    assert (daemon.json("status")["workers"][0]["sleep_ns"] > 0) == sleeps
     assert [port["name"] for port in daemon.json("status")["ports"]] == ["loopback"]
     wait_for(lambda: daemon.log().count("link up") == 6, "every link end in the log")
 
@@ -94,7 +100,7 @@ def test_memif_server_returns_over_its_stale_sockets(ualpod):
     data = there_and_back(node0, 0, 2)
 
     rival = ualpod.run("run", pod, "--host", "spine", "--socket", ualpod.path("sock"), status=1)
-    assert "another process has the socket" in rival.stderr
+    assert "belongs to another daemon" in rival.stderr
 
     spine.kill()
     wait_down(node0, 0)
