@@ -25,7 +25,7 @@
 /** `run --host` takes this for every host, so no host has it as its name. */
 #define UAL_POD_ALL_HOSTS "all"
 
-enum ual_encapsulation {
+enum ual_pod_encapsulation {
 	UAL_ENCAP_ETHERNET,
 	UAL_ENCAP_UDP,
 };
@@ -101,7 +101,7 @@ struct ual_pod {
 	unsigned int pod_id;
 	unsigned int planes;
 	unsigned int mtu; /**< UAL_MIN_MTU to UAL_MAX_MTU, or 0 for the port's own. */
-	enum ual_encapsulation encapsulation;
+	enum ual_pod_encapsulation encapsulation;
 	unsigned int vlan; /**< 0 for no tag. */
 	unsigned int ethertype;
 	unsigned int udp_port;

@@ -288,7 +288,7 @@ read_settings(struct ual_reader *reader)
 	pod->memory = 256 * MIB;
 	ret = ual_read_fields(reader, reader->root, "the pod file", fields);
 	pod->mtu = (unsigned int)ual_min(pod->mtu, UAL_MAX_MTU);
-	pod->encapsulation = (enum ual_encapsulation)encapsulation;
+	pod->encapsulation = (enum ual_pod_encapsulation)encapsulation;
 	pod->recovery = (enum ual_recovery)recovery;
 	return ret;
 }
