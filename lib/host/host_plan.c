@@ -20,9 +20,10 @@ is_here(const struct planner *p, const struct ual_pod_host *host)
 
 /* The first setting that a valid pod file may have but a daemon cannot honour, or NULL. */
 static const char *
-unsupported_setting(const struct ual_host *host)
+unsupported_setting(const struct planner *p)
 {
-	const struct ual_pod *pod = host->pod;
+	const struct ual_host *host = p->host;
+	const struct ual_pod *pod = p->pod;
 
 	if (pod->encapsulation != UAL_ENCAP_ETHERNET)
 		return "encapsulation: udp";
@@ -34,7 +35,7 @@ unsupported_setting(const struct ual_host *host)
 		if (pod->vpods[i].security != UAL_SECURITY_OFF)
 			return "security";
 	for (unsigned int i = 0; i < pod->host_count; i++)
-		if (pod->hosts[i].control != NULL && strcmp(pod->hosts[i].name, host->name) == 0)
+		if (pod->hosts[i].control != NULL && is_here(p, &pod->hosts[i]))
 			return "control";
 	for (unsigned int i = 0; i < host->nic_count; i++) {
 		const struct ual_pod_port *port = host->nics[i].port;
@@ -286,7 +287,7 @@ ual_host_plan(struct ual_host *host, const struct ual_host_config *config, struc
 	if (ret < 0)
 		return ret;
 
-	const char *setting = unsupported_setting(host);
+	const char *setting = unsupported_setting(&p);
 
 	if (setting != NULL)
 		return ual_error_set(error, -EINVAL,
