@@ -6,4 +6,5 @@ endif
 test_include = include_directories('.')
 
 subdir('unit')
+subdir('sim')
 subdir('smoke')

@@ -1,0 +1,71 @@
+#include "sim/check.h"
+
+#include "accel/port.h"
+#include "switch/port.h"
+
+const struct sim_path awful_path = {
+	.jitter = 2 * UAL_US,
+	.loss = 0.1,
+	.duplicate = 0.02,
+	.reorder = 0.02,
+	.reorder_delay = 50 * UAL_US,
+	.flip = 0.02,
+};
+
+const struct ual_tl_config tiny_tl = {
+	.release.of[UAL_TL_POOL] = {{1, UAL_MAX_BEATS}, {1, UAL_MAX_BEATS}},
+	.uncompressed_requests = true,
+	.uncompressed_responses = true,
+};
+
+bool
+is_filled(const uint8_t *bytes, size_t count, uint8_t value)
+{
+	return count == 0 || (bytes[0] == value && memcmp(bytes, bytes + 1, count - 1) == 0);
+}
+
+void
+check_mix(struct sim *sim, uint64_t count)
+{
+	uint64_t downs = sim_total(sim, UAL_C_LINK_DOWNS);
+	struct sim_mix_result result = sim_mix(sim, count);
+
+	CHECK_EQ(sim_total(sim, UAL_C_LINK_DOWNS), downs);
+	CHECK_EQ(result.done, count);
+	CHECK_EQ(result.failed, 0);
+	CHECK_EQ(result.wrong_results, 0);
+	CHECK_EQ(result.wrong_memories, 0);
+}
+
+static void
+check_credits(const struct ual_link *link)
+{
+	const struct ual_tl_ledger *ledger = &link->tl.tx.ledger;
+
+	cr_assert(link->up);
+	cr_assert_arr_eq(&ledger->left, &ledger->released, sizeof(ledger->left));
+}
+
+void
+finish(struct sim *sim)
+{
+	for (unsigned int i = 0; i < sim->host_count; i++)
+		sim->host[i].station.out.path = sim->host[i].station.in.path =
+			(struct sim_path){.mbps = 100000};
+	sim_run(sim, sim->config.link_timeout / 2);
+	cr_assert(sim_idle(sim));
+	for (unsigned int id = 0; id < sim->config.accelerators; id++) {
+		for (unsigned int plane = 0; plane < sim->config.planes; plane++) {
+			const struct sim_port *port = &sim->accel[id].port[plane];
+
+			check_credits(port->link);
+			if (port->port != NULL)
+				CHECK_EQ(port->port->originator.open, 0);
+			if (sim->config.direct)
+				continue;
+			check_credits(sim->plane[plane].link[id]);
+			CHECK_EQ(ual_switch_port_of(sim->plane[plane].link[id])->open_count, 0);
+		}
+	}
+	sim_destroy(sim);
+}

@@ -1,0 +1,16 @@
+# The simulator (sim.h), which other test programs may link too.
+lib_sim = declare_dependency(
+  link_with: static_library('sim',
+    files('check.c', 'client.c', 'host.c', 'mix.c', 'net.c', 'pod.c', 'raw.c', 'stream.c'),
+    include_directories: test_include, dependencies: [lib_ual, criterion]),
+  include_directories: test_include,
+  dependencies: [lib_ual, criterion])
+
+foreach name : [
+  'rates',
+  'traffic',
+]
+  test('sim_' + name,
+    executable('test_' + name, 'test_' + name + '.c', dependencies: lib_sim),
+    suite: 'sim', timeout: 600)
+endforeach
