@@ -1,5 +1,8 @@
 #include "tl/credit.h"
 
+/* A smaller pool could run dry before it is owed enough to fill an FC field. */
+#define AMPLE_BLOCKS 32
+
 /* The subfields of an FC field. */
 static const struct subfield {
 	enum ual_tl_class cls;
@@ -38,6 +41,23 @@ ual_tl_shared_covers(const struct ual_tl_ledger *ledger, enum ual_tl_class cls, 
 	if (cls == UAL_TL_REQUESTS && held + beats > pool_data(&ledger->released) - ledger->reserve)
 		return false;
 	return pool_data(&ledger->left) >= beats;
+}
+
+void
+ual_tl_debt_init(struct ual_tl_debt *debt, const struct ual_tl_credits *release)
+{
+	*debt = (struct ual_tl_debt){.owed = *release};
+	for (unsigned int account = 0; account < UAL_TL_ACCOUNTS; account++) {
+		for (unsigned int cls = 0; cls < UAL_TL_CLASSES; cls++) {
+			struct ual_tl_balance all = release->of[account][cls];
+
+			if (all.cmd > 0 || all.data > 0)
+				debt->accounts |= 1U << account;
+			if (account != UAL_TL_POOL || all.cmd < AMPLE_BLOCKS ||
+			    all.data < AMPLE_BLOCKS * UAL_MAX_BEATS)
+				debt->prompt |= 1U << account;
+		}
+	}
 }
 
 bool

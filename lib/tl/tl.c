@@ -103,17 +103,9 @@ ual_tl_reset(struct ual_tl *tl)
 	ual_txn_queue_init(&tl->tx.waiting[UAL_TL_RESPONSES]);
 	ual_txn_queue_init(&tl->tx.sending);
 
-	/* The initial release is a debt like any other. */
-	tl->rx = (struct ual_tl_rx){.sequence = start, .debt.owed = tl->config.release};
+	tl->rx = (struct ual_tl_rx){.sequence = start};
 	ual_txn_queue_init(&tl->rx.arrived);
-	for (unsigned int account = 0; account < UAL_TL_ACCOUNTS; account++) {
-		for (unsigned int cls = 0; cls < UAL_TL_CLASSES; cls++) {
-			struct ual_tl_balance own = tl->config.release.of[account][cls];
-
-			if (own.cmd > 0 || own.data > 0)
-				tl->rx.debt.accounts |= 1U << account;
-		}
-	}
+	ual_tl_debt_init(&tl->rx.debt, &tl->config.release);
 
 	ual_tl_cache_clear(&tl->tx_cache);
 	ual_tl_cache_clear(&tl->rx_cache);
