@@ -165,7 +165,7 @@ receive_message(struct ual_dl_uart *uart, uint32_t word, uint64_t *counters)
 	}
 	switch (base) {
 	case UAL_DM_UART_TRANSPORT:
-		uart->rx_keep = !disabled(uart);
+		uart->rx_keep = !uart->resetting;
 		break;
 	case UAL_DM_UART_CREDIT:
 		if (!uart->resetting)
