@@ -1,10 +1,14 @@
 # One test program for each directory of lib/.
 unit_tests = {
   'bench': files('bench/test_stats.c'),
+  'carrier': files('carrier/partner.c', 'carrier/test_bring_up.c', 'carrier/test_flits.c',
+    'carrier/test_frame.c'),
   'control': files('control/test_service.c'),
+  'dl': files('dl/test_flit.c', 'dl/test_message.c', 'dl/test_vectors.c'),
   'host': files('host/test_allocator.c', 'host/test_host.c', 'host/test_mailbox.c'),
   'pod': files('pod/test_errors.c', 'pod/test_pod.c'),
-  'util': files('util/test_units.c'),
+  'tl': files('tl/test_packer.c', 'tl/test_vectors.c'),
+  'util': files('util/test_pool.c', 'util/test_timer.c', 'util/test_units.c'),
 }
 
 foreach name, sources : unit_tests
