@@ -132,6 +132,7 @@ check_transaction_field(enum ual_tl_ftype ftype, const json_t *vector, ual_u128 
 	const json_t *values = member(vector, "values");
 	struct ual_txn expected, decoded;
 
+	memset(&decoded, 0xa5, sizeof(decoded)); /* Pooled transactions are not zeroed. */
 	expand(&expected, ftype, values);
 	if (ftype == UAL_FTYPE_UREQ)
 		ual_tl_decode_ureq(&decoded, field);
