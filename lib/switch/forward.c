@@ -70,6 +70,21 @@ forward_request(struct ual_switch_port *ingress, struct ual_txn *request)
 	ual_link_send(&egress->link, UAL_TL_REQUESTS, request);
 }
 
+/*
+ * Notes a beat that is not the last of its read. Returns false unless it is one that the tag still
+ * lacks and leaves another for Last, so that no tag gets more responses than it has beats.
+ */
+static bool
+note_early_beat(struct ual_open_tag *tag, unsigned int offset)
+{
+	unsigned int missing = ual_open_tag_missing(tag), beat = 1U << offset;
+
+	if (!(missing & beat) || missing == beat)
+		return false;
+	tag->seen |= beat;
+	return true;
+}
+
 static inline void
 forward_response(struct ual_switch_port *ingress, struct ual_txn *response)
 {
@@ -87,11 +102,9 @@ forward_response(struct ual_switch_port *ingress, struct ual_txn *response)
 	}
 	if (ual_likely(response->kind == UAL_TXN_WRITE_RESPONSE || response->last)) {
 		ual_switch_close_tag(originator, response->tag);
-	} else if (tag->seen & 1U << response->offset) {
+	} else if (!note_early_beat(tag, response->offset)) {
 		drop(ingress, response, UAL_C_STRAY_RESPONSES);
 		return;
-	} else {
-		tag->seen |= 1U << response->offset;
 	}
 	respond(originator, response);
 }

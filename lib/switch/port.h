@@ -17,6 +17,13 @@ struct ual_open_tag {
 	uint8_t seen;       /**< Bit k: beat k has come as a single-beat response. */
 };
 
+/** Bit k: beat k of the answer has yet to come. */
+static inline unsigned int
+ual_open_tag_missing(const struct ual_open_tag *tag)
+{
+	return ((1U << tag->shape / UAL_VCS) - 1) & ~tag->seen;
+}
+
 struct ual_switch_port {
 	struct ual_switch *sw;
 	const uint16_t *routes; /**< Its station's table. */

@@ -19,11 +19,11 @@ void
 ual_switch_time_out(struct ual_switch_port *originator, unsigned int tag)
 {
 	const struct ual_open_tag *open = &originator->open[tag];
-	unsigned int beats = open->shape / UAL_VCS;
-	unsigned int missing = ((1U << beats) - 1) & ~open->seen;
+	unsigned int missing = ual_open_tag_missing(open);
 
-	if (open->seen == 0 || missing == 0) {
-		ual_switch_respond(originator, timeout_response(originator, tag, beats));
+	if (open->seen == 0) {
+		ual_switch_respond(originator,
+				   timeout_response(originator, tag, open->shape / UAL_VCS));
 		missing = 0;
 	}
 	/* A read that began in single-beat mode is finished in it. */
