@@ -52,7 +52,7 @@ finish(struct sim *sim)
 	for (unsigned int i = 0; i < sim->host_count; i++)
 		sim->host[i].station.out.path = sim->host[i].station.in.path =
 			(struct sim_path){.mbps = 100000};
-	sim_run(sim, sim->config.link_timeout / 2);
+	sim_run(sim, 500 * UAL_MS);
 	cr_assert(sim_idle(sim));
 	for (unsigned int id = 0; id < sim->config.accelerators; id++) {
 		for (unsigned int plane = 0; plane < sim->config.planes; plane++) {

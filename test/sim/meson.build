@@ -7,7 +7,11 @@ lib_sim = declare_dependency(
   dependencies: [lib_ual, criterion])
 
 foreach name : [
+  'completer',
+  'faults',
+  'originator',
   'rates',
+  'switch',
   'traffic',
 ]
   test('sim_' + name,
