@@ -97,7 +97,7 @@ propagate(struct sim_cable *cable, struct sim_frame *frame)
 		arrival += sim_below(&net->random, path->reorder_delay + 1);
 	if (sim_chance(&net->random, path->flip))
 		flip_bits(&net->random, frame);
-	ual_timer_arm(&net->events, &frame->timer, arrival);
+	ual_timer_advance(&net->events, &frame->timer, arrival);
 }
 
 /* Gives a frame its time on the wire. Returns whether it survives. */

@@ -56,7 +56,7 @@ sim_raw_take(struct sim_raw *raw, enum ual_tl_class cls)
 {
 	struct ual_txn copy, *txn;
 
-	SIM_REQUIRE(SIM_RUN_UNTIL(raw->host->sim, raw->arrived[cls].length > 0, SIM_PATIENCE));
+	SIM_REQUIRE(SIM_RUN_UNTIL(raw->host->sim, raw->arrived[cls].head != NULL, SIM_PATIENCE));
 	sim_wake(raw->host);
 	txn = ual_txn_pop(&raw->arrived[cls]);
 	copy = *txn;

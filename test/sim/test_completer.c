@@ -114,7 +114,7 @@ Test(completer, writes_change_only_enabled_bytes)
 		for (size_t beat = 0; beat < ual_txn_beats(&txn); beat++) {
 			uint64_t lanes = ual_request_enables(&txn, beat);
 
-			lanes &= round % 10 == 0 ? 0 : ual_random(&random) | ual_random(&random);
+			lanes &= round % 10 == 0 ? 0 : ual_random(&random);
 			sim_request_enable(&txn, beat, lanes);
 			for (size_t at = beat * UAL_BEAT; lanes != 0; at++, lanes >>= 1)
 				if (lanes & 1)
