@@ -189,5 +189,7 @@ ual_txn_remove(struct ual_txn_queue *queue, struct ual_txn **at)
 static inline struct ual_txn *
 ual_txn_pop(struct ual_txn_queue *queue)
 {
+	if (queue->head == NULL)
+		__builtin_unreachable();
 	return ual_txn_remove(queue, &queue->head);
 }
