@@ -7,6 +7,11 @@ cc = meson.get_compiler('c')
 add_project_arguments('-D_GNU_SOURCE', '-DUAL_VERSION="@0@"'.format(meson.project_version()),
   '-Wshadow', '-Wmissing-prototypes', '-Wstrict-prototypes', language: 'c')
 
+# GCC would gather a descriptor's small fields into vectors, which costs more than it saves.
+if cc.get_id() == 'gcc'
+  add_project_arguments('-fno-tree-slp-vectorize', language: 'c')
+endif
+
 threads = dependency('threads')
 isal = dependency('libisal')
 jansson = dependency('jansson')

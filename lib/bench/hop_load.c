@@ -5,7 +5,7 @@
 #include "engine/device.h"
 
 /* Requests that each end keeps open, and the memory that they range over: one cache region. */
-#define DEPTH 256
+#define DEPTH 128
 #define SPAN (1U << UAL_REGION_BITS)
 
 struct end {
@@ -33,7 +33,8 @@ first_word(unsigned int originator, unsigned int completer, uint64_t addr)
 static void
 make_data(struct ual_txn *txn, uint64_t word)
 {
-	for (unsigned int at = 0; at < ual_txn_beats(txn) * UAL_BEAT; at += sizeof(word))
+	for (size_t at = 0, end = (size_t)ual_txn_beats(txn) * UAL_BEAT; at < end;
+	     at += sizeof(word))
 		ual_store64(txn->data + at, word + at);
 }
 
@@ -44,7 +45,7 @@ data_is(const struct ual_txn *txn, unsigned int beats, uint64_t word)
 
 	if (ual_txn_beats(txn) != beats)
 		return false;
-	for (unsigned int at = 0; at < beats * UAL_BEAT; at += sizeof(word))
+	for (size_t at = 0; at < (size_t)beats * UAL_BEAT; at += sizeof(word))
 		difference |= ual_load64(txn->data + at) ^ (word + at);
 	return difference == 0;
 }

@@ -75,7 +75,8 @@ ual_dl_receive(struct ual_dl *dl, const uint8_t *flit, struct ual_tl_stream *str
 	}
 	if (ual_unlikely(dl->state == UAL_DL_NOP))
 		bring_up(dl, 0, 1);
-	if (ual_dl_replay_receive(&dl->replay, ual_dl_header(flit)) != UAL_DL_ACCEPT_PAYLOAD)
+	if (!ual_dl_replay_receive_usual(&dl->replay, ual_dl_header(flit)) &&
+	    ual_dl_replay_receive(&dl->replay, ual_dl_header(flit)) != UAL_DL_ACCEPT_PAYLOAD)
 		return 0;
 	if (ual_likely(ual_dl_channel_online(&dl->messages.channels, UAL_CHANNEL_TL) &&
 		       ual_dl_unpack_plain(stream, flit)))

@@ -2,7 +2,6 @@
  * The data link layer of one link end (doc/protocol/data-link.md).
  *
  * It delivers a stream of TL flits once and in order, given flits and the prods of a carrier.
- * It works a frame at a time: all of a frame's bodies are packed, and then all are sealed.
  */
 #pragma once
 

@@ -26,14 +26,12 @@
 
 static const uint8_t first_sector[UAL_DL_SEGMENTS + 1] = {0, 32, 64, 96, 127, UAL_DL_SECTORS};
 
-/* The sectors stored in pieces, and the offset of each of their bytes. */
-static const struct {
-	uint16_t sector;
-	uint16_t at[UAL_SECTOR];
+/* The sectors stored in two pieces: the length of the first, and the offset of each. */
+static const struct split {
+	uint16_t sector, bytes, first, second;
 } split[] = {
-	{31, {64, 65, 66, 131}},     {47, {128, 129, 130, 194}}, {63, {192, 193, 258, 259}},
-	{79, {256, 257, 321, 322}},  {95, {320, 385, 386, 387}}, {111, {384, 448, 449, 450}},
-	{156, {576, 577, 578, 627}},
+	{31, 3, 64, 131},  {47, 3, 128, 194},  {63, 2, 192, 258},  {79, 2, 256, 321},
+	{95, 1, 320, 385}, {111, 1, 384, 448}, {156, 3, 576, 627},
 };
 
 /* The usual flit's segment headers, by sectors of carry-over and by TL flits started. */
@@ -62,11 +60,12 @@ straighten(enum ual_isa isa, uint8_t *restrict sectors, const uint8_t *restrict 
 	memcpy(sectors + 600, flit + 608, 16);
 	memcpy(sectors + 616, flit + 628, 8); /* S154 and S155 */
 #pragma GCC unroll 7
-	for (unsigned int i = 0; i < UAL_DIM(split); i++)
-		ual_store32(sectors + UAL_SECTOR * split[i].sector,
-			    flit[split[i].at[0]] | flit[split[i].at[1]] << 8 |
-				    flit[split[i].at[2]] << 16 |
-				    (uint32_t)flit[split[i].at[3]] << 24);
+	for (const struct split *s = split; s < split + UAL_DIM(split); s++) {
+		uint8_t *sector = sectors + UAL_SECTOR * s->sector;
+
+		memcpy(sector, flit + s->first, UAL_SECTOR);
+		memcpy(sector + s->bytes, flit + s->second, UAL_SECTOR - s->bytes);
+	}
 }
 
 /* Leaves the flit header and the CRC undefined. */
@@ -80,10 +79,15 @@ scatter(enum ual_isa isa, uint8_t *restrict flit, const uint8_t *restrict sector
 	ual_copy64(isa, flit + 576, sectors + 568); /* S143 to S153 */
 	memcpy(flit + 628, sectors + 616, 8);       /* S154 and S155 */
 #pragma GCC unroll 7
-	for (unsigned int i = 0; i < UAL_DIM(split); i++)
-#pragma GCC unroll 4
-		for (unsigned int byte = 0; byte < UAL_SECTOR; byte++)
-			flit[split[i].at[byte]] = sectors[UAL_SECTOR * split[i].sector + byte];
+	for (unsigned int i = UAL_DIM(split); i-- > 0;) {
+		const struct split *s = &split[i];
+		const uint8_t *sector = sectors + UAL_SECTOR * s->sector;
+
+		/* What spills past the first piece is overwritten by a later one, or by a header.
+		 */
+		memcpy(flit + s->first, sector, UAL_SECTOR);
+		memcpy(flit + s->second, sector + s->bytes, UAL_SECTOR - s->bytes);
+	}
 #pragma GCC unroll 5
 	for (unsigned int segment = 0; segment < UAL_DL_SEGMENTS; segment++)
 		flit[ual_dl_segment_header_at(segment)] = headers >> 8 * segment;

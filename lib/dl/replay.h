@@ -87,6 +87,25 @@ void ual_dl_replay_reset(struct ual_dl_replay *replay);
 /** A flit with a good CRC has arrived. */
 enum ual_dl_verdict ual_dl_replay_receive(struct ual_dl_replay *replay, uint32_t header);
 
+/**
+ * The same for the usual flit: the next payload, with an Ack that says nothing new, on a link with
+ * no trouble. Returns false, having changed nothing, for any other.
+ */
+static inline bool
+ual_dl_replay_receive_usual(struct ual_dl_replay *replay, uint32_t header)
+{
+	struct ual_dl_replay_state *s = &replay->state;
+	unsigned int seq = ual_dl_next_seq(s->rx_last_seq_calc);
+
+	if (header != ual_dl_command_header(UAL_DL_OP_ACK, true, s->rx_last_ack, seq) ||
+	    (s->rx_bad_crc_count | s->rx_replay_ignore_count | s->rx_ambiguous | s->rx_replay) != 0)
+		return false;
+	s->rx_last_seq_calc = seq;
+	s->acks_owed++;
+	s->events |= UAL_DL_IN_STEP;
+	return true;
+}
+
 /** A flit with a bad CRC has arrived. */
 void ual_dl_replay_bad_crc(struct ual_dl_replay *replay);
 

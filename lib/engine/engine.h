@@ -30,7 +30,7 @@
 #define UAL_MAX_FRAME (UAL_MAX_MTU + 18)
 
 /** The frames that a driver should take in, and send, on one interface in one turn. */
-#define UAL_BURST 32
+#define UAL_BURST 16
 
 struct ual_engine;
 struct ual_iface;

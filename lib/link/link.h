@@ -16,7 +16,8 @@
  */
 #define UAL_LINK_MAX_RESPONSES (UAL_TAGS * UAL_MAX_BEATS)
 #define UAL_LINK_MAX_TXNS \
-	(UAL_TL_CLASSES * UAL_TL_MAX_BUFFERS + UAL_TAGS + UAL_LINK_MAX_RESPONSES + 64)
+	(UAL_TL_CLASSES * UAL_TL_MAX_BUFFERS + UAL_TAGS + UAL_LINK_MAX_RESPONSES + \
+	 4 * UAL_STREAM_FLITS)
 
 /** What the links of one engine share. */
 struct ual_link_context {
@@ -155,17 +156,28 @@ ual_link_send(struct ual_link *link, enum ual_tl_class cls, struct ual_txn *txn)
 	ual_link_wake(link);
 }
 
+/** As ual_link_send(), for a transaction that is unchanged since it arrived. */
+static inline void
+ual_link_forward(struct ual_link *link, enum ual_tl_class cls, struct ual_txn *txn)
+{
+	ual_tl_forward(&link->tl, cls, txn);
+	ual_link_wake(link);
+}
+
+static inline void
+ual_link_credit(struct ual_link *creditor, struct ual_txn_credit credit)
+{
+	ual_tl_owe(&creditor->tl.rx.debt, UAL_TL_REQUESTS, credit);
+	ual_link_wake(creditor);
+}
+
 /** Returns the credits that a transaction holds, if any. */
 static inline void
 ual_link_refund(struct ual_txn *txn)
 {
-	struct ual_link *creditor = txn->creditor;
-
-	if (creditor == NULL)
-		return;
+	if (txn->creditor != NULL)
+		ual_link_credit(txn->creditor, txn->credit);
 	txn->creditor = NULL;
-	ual_tl_owe(&creditor->tl.rx.debt, UAL_TL_REQUESTS, txn->credit);
-	ual_link_wake(creditor);
 }
 
 /** Refunds and frees a transaction. Any link of its engine will do. */
@@ -180,11 +192,16 @@ ual_link_retire(struct ual_link *link, struct ual_txn *txn)
 static inline unsigned int
 ual_link_retire_all(struct ual_link *link, struct ual_txn *chain)
 {
-	unsigned int count = 0;
+	struct ual_pool *pool = &link->context->txns;
+	void **bottom = pool->top, **top = bottom;
 
-	for (struct ual_txn *next; chain != NULL; chain = next, count++) {
-		next = chain->next;
-		ual_link_retire(link, chain);
+	for (struct ual_txn *txn = chain; txn != NULL; txn = chain) {
+		chain = txn->next;
+		if (txn->creditor != NULL)
+			ual_link_credit(txn->creditor, txn->credit);
+		ASAN_POISON_MEMORY_REGION(txn, sizeof(*txn));
+		*top++ = txn;
 	}
-	return count;
+	pool->top = top;
+	return top - bottom;
 }

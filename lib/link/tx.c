@@ -47,16 +47,44 @@ gather(struct ual_link *link, struct ual_tl_stream *stream, unsigned int sectors
 		ual_link_check_up(link);
 }
 
-/* Packs up to `room` new payload flits, and returns how many. */
+/* Packs and seals up to `room` new payload flits from the stream, and returns how many. */
 static unsigned int
-pack_bodies(struct ual_link *link, uint8_t **bodies, unsigned int room)
+put_stream(struct ual_link *link, uint8_t *flits, const struct ual_dl_words *words,
+	   unsigned int room)
+{
+	struct ual_tl_stream *stream = &link->context->stream;
+	struct ual_dl_replay *replay = &link->dl.replay;
+	uint8_t *packed = NULL;
+	unsigned int count = 0;
+
+	/* With an explicit header on the first of several flits, a lost frame shows at once. */
+	if (room > 1 && stream->end - stream->start > UAL_DL_SECTORS)
+		replay->state.explicit_owed = true;
+	/* Each body is sealed while the next is packed, as the two keep different units busy. */
+	for (; count < room && (stream->start < stream->end || words != NULL); count++) {
+		uint8_t *body = ual_pool_get(&link->context->bodies);
+
+		ual_dl_pack(body, stream, words, 0);
+		if (packed != NULL)
+			ual_dl_replay_transmit(replay, flits + (size_t)(count - 1) * UAL_DL_FLIT,
+					       packed);
+		packed = body;
+	}
+	if (packed != NULL)
+		ual_dl_replay_transmit(replay, flits + (size_t)(count - 1) * UAL_DL_FLIT, packed);
+	return count;
+}
+
+/* Writes up to `room` new payload flits, and returns how many. */
+static unsigned int
+put_payload(struct ual_link *link, uint8_t *flits, unsigned int room)
 {
 	struct ual_tl_stream *stream = &link->context->stream;
 	struct ual_dl *dl = &link->dl;
 	bool tl_may_send = ual_dl_channel_open(&dl->messages.channels, UAL_CHANNEL_TL);
 	unsigned int sectors = room * UAL_DL_SECTORS;
 	struct ual_dl_words drawn, *words = NULL;
-	unsigned int count = 0;
+	unsigned int count;
 
 	if (ual_unlikely(ual_dl_messages_active(&dl->messages))) {
 		tl_may_send &= ual_dl_messages_draw(&dl->messages, &drawn);
@@ -69,10 +97,7 @@ pack_bodies(struct ual_link *link, uint8_t **bodies, unsigned int room)
 	ual_dl_pack_begin(stream, &dl->tx_carry);
 	if (ual_likely(tl_may_send))
 		gather(link, stream, sectors);
-	for (; count < room && (stream->start < stream->end || words != NULL); count++) {
-		bodies[count] = ual_pool_get(&link->context->bodies);
-		ual_dl_pack(bodies[count], stream, words, 0);
-	}
+	count = put_stream(link, flits, words, room);
 	ual_dl_pack_end(stream, &dl->tx_carry);
 	return count;
 }
@@ -84,19 +109,15 @@ put_flits(struct ual_link *link, uint8_t *flits, struct ual_carrier_header *head
 	struct ual_dl_replay *replay = &link->dl.replay;
 	unsigned int most = link->carrier.life.probe.flits_per_frame;
 	unsigned int room = ual_min(most, UAL_DL_WINDOW - ual_dl_unacked(replay));
-	uint8_t *bodies[UAL_CARRIER_MAX_UNITS];
 	unsigned int fresh = 0, count;
 
-	if (ual_likely(link->dl.state == UAL_DL_UP && !replay->state.tx_replay && room > 0))
-		fresh = pack_bodies(link, bodies, room);
-
-	/* With an explicit header on the first of several flits, a lost frame shows at once. */
-	if (fresh > 1 || (replay->state.tx_replay && most > 1))
-		replay->state.explicit_owed = true;
-	for (count = 0; count < fresh; count++)
-		ual_dl_replay_transmit(replay, flits + (size_t)count * UAL_DL_FLIT, bodies[count]);
-	for (; count < most && (ual_carrier_owes_flit(&link->carrier, count) ||
-				(count == 0 && ual_dl_messages_need_flits(&link->dl.messages)));
+	if (ual_unlikely(replay->state.tx_replay))
+		replay->state.explicit_owed |= most > 1;
+	else if (ual_likely(link->dl.state == UAL_DL_UP && room > 0))
+		fresh = put_payload(link, flits, room);
+	for (count = fresh;
+	     count < most && (ual_carrier_owes_flit(&link->carrier, count) ||
+			      (count == 0 && ual_dl_messages_need_flits(&link->dl.messages)));
 	     count++)
 		ual_dl_replay_transmit(replay, flits + (size_t)count * UAL_DL_FLIT, NULL);
 	if (count == 0)

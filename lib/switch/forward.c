@@ -14,7 +14,7 @@ respond(struct ual_switch_port *originator, struct ual_txn *response)
 
 	if (ual_likely(link->up &&
 		       link->tl.tx.waiting[UAL_TL_RESPONSES].length < UAL_LINK_MAX_RESPONSES)) {
-		ual_link_send(link, UAL_TL_RESPONSES, response);
+		ual_link_forward(link, UAL_TL_RESPONSES, response);
 		return;
 	}
 	/* Only an originator that reuses tags before it has their answers can be owed so many. */
@@ -25,6 +25,7 @@ respond(struct ual_switch_port *originator, struct ual_txn *response)
 void
 ual_switch_respond(struct ual_switch_port *originator, struct ual_txn *response)
 {
+	response->field = 0;
 	respond(originator, response);
 }
 
@@ -41,7 +42,7 @@ refuse(struct ual_switch_port *ingress, struct ual_txn *request, enum ual_link_c
 	ingress->link.counters[cause]++;
 	ual_link_refund(request);
 	ual_txn_fail(request, UAL_STATUS_CMPTO, ual_request_answer_beats(request));
-	respond(ingress, request);
+	ual_switch_respond(ingress, request);
 }
 
 static inline void
@@ -67,7 +68,7 @@ forward_request(struct ual_switch_port *ingress, struct ual_txn *request)
 		.shape = ual_request_answer_beats(request) << 2 | request->vc,
 	};
 	ingress->open_count++;
-	ual_link_send(&egress->link, UAL_TL_REQUESTS, request);
+	ual_link_forward(&egress->link, UAL_TL_REQUESTS, request);
 }
 
 /*

@@ -277,3 +277,17 @@ ual_tl_decode_crsp(struct ual_txn *txn, uint32_t field)
 	else
 		ual_tl_shape_response(txn, false, 0, 0, false);
 }
+
+/* These give a transaction's `field`. */
+
+static inline uint64_t
+ual_tl_compress_request(const struct ual_txn *txn)
+{
+	return ual_tl_request_compressible(txn) ? ual_tl_encode_creq(txn, false, 0) : 0;
+}
+
+static inline uint64_t
+ual_tl_compress_response(const struct ual_txn *txn)
+{
+	return txn->status == UAL_STATUS_OKAY ? ual_tl_encode_crsp(txn, false) : 0;
+}

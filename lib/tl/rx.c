@@ -1,5 +1,5 @@
 /* From TL flits to transactions. Every legal form is accepted, whether or not we send it. */
-#include "tl/tl.h"
+#include "tl/usual.h"
 #include "util/cpu.h"
 
 /* What one control half-flit held. */
@@ -62,6 +62,7 @@ take_field(struct ual_tl *tl, struct control *control, enum ual_tl_ftype ftype, 
 {
 	struct ual_txn *txn = ual_pool_get(tl->pool);
 
+	txn->field = 0;
 	txn->creditor = NULL;
 	txn->auth_tag = 0;
 	txn->poison = 0;
@@ -111,17 +112,16 @@ take_credits(struct ual_tl *tl, struct control *control, uint32_t field)
 
 /* Our buffers do not depend on the rate limit, so breaking it is only counted. */
 static ual_always_inline void
-check_rate(struct ual_tl *tl, const struct control *control, unsigned int index)
+check_rate(struct ual_tl *tl, const struct control *control, int index)
 {
-	int *allow = tl->rx.sequence.allow;
+	int *drained = tl->rx.sequence.drained;
 
-	ual_tl_refill(&tl->rx.sequence, index);
 	for (unsigned int cls = 0; cls < UAL_TL_CLASSES; cls++) {
-		allow[cls] -= (int)control->fields[cls];
-		if (ual_unlikely(allow[cls] < 0)) {
-			tl->counters[UAL_C_RATE_VIOLATIONS]++;
-			allow[cls] = 0;
-		}
+		unsigned int allow = ual_tl_allow(cls, drained[cls], index);
+
+		tl->counters[UAL_C_RATE_VIOLATIONS] += control->fields[cls] > allow;
+		drained[cls] = ual_tl_catch(drained[cls], index,
+					    (int)ual_min(control->fields[cls], allow));
 	}
 }
 
@@ -142,7 +142,7 @@ take_control(struct ual_tl *tl, const uint8_t *half, unsigned int index)
 		else
 			error = take_field(tl, &control, ftype, end);
 	}
-	check_rate(tl, &control, index);
+	check_rate(tl, &control, (int)index);
 	tl->counters[UAL_C_RX_REQUESTS] += control.fields[UAL_TL_REQUESTS];
 	tl->counters[UAL_C_RX_RESPONSES] += control.fields[UAL_TL_RESPONSES];
 	return error;
@@ -187,13 +187,6 @@ take_data(enum ual_isa isa, struct ual_tl_rx *rx, const uint8_t *from, unsigned 
 	rx->sequence.half = half;
 }
 
-static inline bool
-is_nop(const uint8_t *half)
-{
-	return (ual_load64(half) | ual_load64(half + 8) | ual_load64(half + 16) |
-		ual_load64(half + 24)) == 0;
-}
-
 static enum ual_tl_error
 take_message(struct ual_tl *tl, const uint8_t *half)
 {
@@ -227,7 +220,7 @@ take_half(struct ual_tl *tl, const uint8_t *half, bool message)
 		tl->counters[UAL_C_POISONED_HALVES]++;
 	}
 	if (rx->sequence.owed == 0)
-		return is_nop(half) ? UAL_TL_OK : UAL_TL_BAD_NOP;
+		return ual_tl_is_nop(half) ? UAL_TL_OK : UAL_TL_BAD_NOP;
 	take_data(UAL_ISA_PLAIN, rx, half, 1);
 	return UAL_TL_OK;
 }
@@ -288,19 +281,31 @@ static ual_always_inline enum ual_tl_error
 take_runs(enum ual_isa isa, struct ual_tl *tl, const uint8_t *bytes, unsigned int flits)
 {
 	struct ual_tl_rx *rx = &tl->rx;
+	bool fast = tl->fast && ual_tl_ready(tl);
 
 	for (unsigned int at = 0, end = 2 * flits; at < end;) {
 		unsigned int run;
 
 		if (rx->sequence.owed < 2) {
-			enum ual_tl_error error =
-				take_control(tl, bytes + (size_t)at * UAL_HALF_FLIT, at / 2);
+			const uint8_t *half = bytes + (size_t)at * UAL_HALF_FLIT;
+			enum ual_tl_error error;
 
+			if (fast && ual_tl_looks_usual(half)) {
+				unsigned int before = at;
+
+				error = ual_tl_receive_usual(tl, bytes, &at, end);
+				if (ual_unlikely(error != UAL_TL_OK))
+					return error;
+				if (at != before)
+					continue;
+			}
+			error = take_control(tl, half, at / 2);
 			if (ual_unlikely(error != UAL_TL_OK))
 				return error;
 			at++;
 			if (rx->sequence.owed == 0) {
-				if (ual_unlikely(!is_nop(bytes + (size_t)at * UAL_HALF_FLIT)))
+				if (ual_unlikely(
+					    !ual_tl_is_nop(bytes + (size_t)at * UAL_HALF_FLIT)))
 					return UAL_TL_BAD_NOP;
 				at++;
 				continue;
@@ -323,7 +328,7 @@ receive(enum ual_isa isa, struct ual_tl *tl, const struct ual_tl_stream *stream,
 		error = take_each_flit(tl, stream, flits);
 	else
 		error = take_runs(isa, tl, stream->bytes, flits);
-	tl->rx.sequence.flits += flits;
+	ual_tl_sequence_advance(&tl->rx.sequence, (int)flits);
 	tl->counters[UAL_C_RX_TL_FLITS] += flits;
 	return error;
 }

@@ -25,8 +25,9 @@ struct ual_tl_stream {
 	/** Whether `marks` is in use. If not, every flit's marks are 0, as is usual. */
 	bool marked;
 	uint8_t marks[UAL_STREAM_FLITS];
-	/** Twelve flits of slack let whole DL flits be copied in and out past `end`. */
-	uint8_t bytes[(UAL_STREAM_FLITS + 12) * UAL_TL_FLIT] ual_cache_aligned;
+	/** The slack lets a whole DL flit, or all that one control half-flit owes, be copied past
+	 * `end`. */
+	uint8_t bytes[(UAL_STREAM_FLITS + 36) * UAL_TL_FLIT] ual_cache_aligned;
 };
 
 static inline void

@@ -66,6 +66,10 @@ ual_tl_init(struct ual_tl *tl, const struct ual_tl_config *config, enum ual_tl_r
 	for (unsigned int cls = 0; cls < UAL_TL_CLASSES; cls++)
 		if (config->max_fields[cls] == 0)
 			tl->config.max_fields[cls] = UAL_CONTROL_SECTORS;
+	tl->fast =
+		!config->authenticated && !config->shared_buffers &&
+		!config->uncompressed_requests && !config->uncompressed_responses &&
+		(config->max_fields[UAL_TL_REQUESTS] | config->max_fields[UAL_TL_RESPONSES]) == 0;
 	tl->pool = pool;
 	tl->counters = counters;
 	tl->tx_cache.by_source = role == UAL_TL_SWITCH;
@@ -95,15 +99,12 @@ ual_tl_abandon(struct ual_tl *tl)
 void
 ual_tl_reset(struct ual_tl *tl)
 {
-	const struct ual_tl_sequence start = {
-		.allow = {UAL_TL_REQUEST_BURST, UAL_TL_RESPONSE_BURST}};
-
-	tl->tx = (struct ual_tl_tx){.sequence = start, .ledger.reserve = UAL_MAX_BEATS};
+	tl->tx = (struct ual_tl_tx){.ledger.reserve = UAL_MAX_BEATS};
 	ual_txn_queue_init(&tl->tx.waiting[UAL_TL_REQUESTS]);
 	ual_txn_queue_init(&tl->tx.waiting[UAL_TL_RESPONSES]);
 	ual_txn_queue_init(&tl->tx.sending);
 
-	tl->rx = (struct ual_tl_rx){.sequence = start};
+	tl->rx = (struct ual_tl_rx){0};
 	ual_txn_queue_init(&tl->rx.arrived);
 	ual_tl_debt_init(&tl->rx.debt, &tl->config.release);
 

@@ -65,9 +65,8 @@ extern const struct ual_tl_error_info ual_tl_errors[];
 struct ual_tl_sequence {
 	unsigned int owed; /**< Data half-flits still to come. */
 	unsigned int half; /**< How many of the oldest unfinished transaction's have gone by. */
-	uint64_t flits;    /**< TL flits before the stream in hand. */
-	uint64_t last_control;
-	int allow[UAL_TL_CLASSES]; /**< As left by flit `last_control`. */
+	/** For each class, the flit of the stream in hand by which the catch buffer is empty. */
+	int drained[UAL_TL_CLASSES];
 };
 
 struct ual_tl_rx {
@@ -91,6 +90,8 @@ struct ual_tl_tx {
 struct ual_tl {
 	struct ual_pool *pool;
 	uint64_t *counters;
+	/** Whether rx_usual.c and tx_usual.c may be tried. Tests clear it to compare. */
+	bool fast;
 	struct ual_tl_tx tx;
 	struct ual_tl_rx rx;
 	struct ual_tl_config config;
@@ -132,7 +133,19 @@ ual_tl_class_of(const struct ual_txn *txn)
 static inline void
 ual_tl_send(struct ual_tl *tl, enum ual_tl_class cls, struct ual_txn *txn)
 {
+	txn->field = cls == UAL_TL_REQUESTS ? ual_tl_compress_request(txn)
+					    : ual_tl_compress_response(txn);
 	ual_txn_push(&tl->tx.waiting[cls], txn);
+}
+
+/** As ual_tl_send(), for a transaction that is unchanged since a TL received it. */
+static inline void
+ual_tl_forward(struct ual_tl *tl, enum ual_tl_class cls, struct ual_txn *txn)
+{
+	if (ual_likely(txn->field != 0))
+		ual_txn_push(&tl->tx.waiting[cls], txn);
+	else
+		ual_tl_send(tl, cls, txn);
 }
 
 /**
@@ -156,16 +169,25 @@ ual_tl_next(struct ual_tl *tl)
 	return ual_txn_pop(&tl->rx.arrived);
 }
 
-/** Brings the rate limit up to date for a control half-flit in flit `index` of the stream. */
-static inline void
-ual_tl_refill(struct ual_tl_sequence *sequence, unsigned int index)
+/** How many fields of a class flit `index` may carry. The catch buffer drains one a flit. */
+static inline int
+ual_tl_allow(enum ual_tl_class cls, int drained, int index)
 {
-	uint64_t elapsed = sequence->flits + index - sequence->last_control;
-	int *allow = sequence->allow;
+	return (cls == UAL_TL_REQUESTS ? UAL_TL_REQUEST_BURST : UAL_TL_RESPONSE_BURST) -
+	       (drained > index ? drained - index : 0);
+}
 
-	allow[UAL_TL_REQUESTS] =
-		(int)ual_min(allow[UAL_TL_REQUESTS] + elapsed, UAL_TL_REQUEST_BURST);
-	allow[UAL_TL_RESPONSES] =
-		(int)ual_min(allow[UAL_TL_RESPONSES] + elapsed, UAL_TL_RESPONSE_BURST);
-	sequence->last_control += elapsed;
+/** The new value of `drained` once flit `index` has carried `count` fields. */
+static inline int
+ual_tl_catch(int drained, int index, int count)
+{
+	return (drained > index ? drained : index) + count;
+}
+
+/** Moves on to the next stream, after one of `flits`. */
+static inline void
+ual_tl_sequence_advance(struct ual_tl_sequence *sequence, int flits)
+{
+	for (unsigned int cls = 0; cls < UAL_TL_CLASSES; cls++)
+		sequence->drained[cls] = ual_tl_catch(sequence->drained[cls], flits, 0) - flits;
 }

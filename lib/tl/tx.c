@@ -5,6 +5,7 @@
  * 64. So the packer fills every sector that it can, and keeps requests and responses together,
  * since usually only one of the two classes brings data.
  */
+#include "tl/usual.h"
 #include "tl/writer.h"
 
 #define ALL_SECTORS ((1U << UAL_CONTROL_SECTORS) - 1)
@@ -86,7 +87,7 @@ static ual_always_inline bool
 add_request(struct ual_tl *tl, struct control *control, unsigned int within)
 {
 	struct ual_txn *txn = tl->tx.waiting[UAL_TL_REQUESTS].head;
-	bool compressible = !tl->config.uncompressed_requests && ual_tl_request_compressible(txn);
+	bool compressible = txn->field != 0 && !tl->config.uncompressed_requests;
 	int way = compressible ? ual_tl_cache_find(&tl->tx_cache, txn) : -1;
 	bool pool;
 	uint8_t *to;
@@ -96,14 +97,15 @@ add_request(struct ual_tl *tl, struct control *control, unsigned int within)
 		return add_uncompressed_request(tl, control, within, compressible);
 	to = claim(&tl->tx, control, UAL_TL_REQUESTS, 2, within, &pool);
 	if (to != NULL)
-		ual_store64(to, ual_tl_encode_creq(txn, pool, way));
+		ual_store64(to, txn->field | ual_bits(UAL_CREQ_POOL, pool) |
+					ual_bits(UAL_CREQ_CWAY, way));
 	return to != NULL;
 }
 
 static inline bool
 response_compressible(const struct ual_tl *tl, const struct ual_txn *txn)
 {
-	return txn->status == UAL_STATUS_OKAY && !tl->config.uncompressed_responses;
+	return txn->field != 0 && !tl->config.uncompressed_responses;
 }
 
 static ual_always_inline bool
@@ -116,7 +118,7 @@ add_response(struct ual_tl *tl, struct control *control)
 	if (ual_likely(response_compressible(tl, txn))) {
 		to = claim(&tl->tx, control, UAL_TL_RESPONSES, 1, ALL_SECTORS, &pool);
 		if (to != NULL)
-			ual_store32(to, ual_tl_encode_crsp(txn, pool));
+			ual_store32(to, txn->field | ual_bits(UAL_CRSP_POOL, pool));
 	} else {
 		to = claim(&tl->tx, control, UAL_TL_RESPONSES, 2, ALL_SECTORS, &pool);
 		if (to != NULL) {
@@ -151,16 +153,17 @@ request_share(const struct ual_tl *tl)
 }
 
 static ual_always_inline void
-add_transactions(struct ual_tl *tl, struct control *control, unsigned int index)
+add_transactions(struct ual_tl *tl, struct control *control, int index)
 {
 	struct ual_tl_tx *tx = &tl->tx;
 	unsigned int within = request_share(tl);
 	int quota[UAL_TL_CLASSES];
 
-	ual_tl_refill(&tx->sequence, index);
 	for (unsigned int cls = 0; cls < UAL_TL_CLASSES; cls++) {
-		quota[cls] = (int)ual_min(ual_min(tx->sequence.allow[cls], tx->waiting[cls].length),
-					  tl->config.max_fields[cls]);
+		quota[cls] =
+			(int)ual_min(ual_min(ual_tl_allow(cls, tx->sequence.drained[cls], index),
+					     tx->waiting[cls].length),
+				     tl->config.max_fields[cls]);
 		control->quota[cls] = quota[cls];
 	}
 	for (;;) {
@@ -175,7 +178,8 @@ add_transactions(struct ual_tl *tl, struct control *control, unsigned int index)
 	}
 	for (unsigned int cls = 0; cls < UAL_TL_CLASSES; cls++) {
 		quota[cls] -= control->quota[cls];
-		tx->sequence.allow[cls] -= quota[cls];
+		tx->sequence.drained[cls] =
+			ual_tl_catch(tx->sequence.drained[cls], index, quota[cls]);
 	}
 	tl->counters[UAL_C_TX_REQUESTS] += quota[UAL_TL_REQUESTS];
 	tl->counters[UAL_C_TX_RESPONSES] += quota[UAL_TL_RESPONSES];
@@ -216,7 +220,7 @@ put_auth_tags(struct ual_tl_stream *stream, struct ual_txn *const *txn, unsigned
  * call. Returns false, having appended nothing, if there is no reason for one.
  */
 static ual_always_inline bool
-put_control(struct ual_tl *tl, struct ual_tl_stream *stream, unsigned int index, bool settle)
+put_control(struct ual_tl *tl, struct ual_tl_stream *stream, int index, bool settle)
 {
 	struct ual_tl_tx *tx = &tl->tx;
 	struct ual_tl_rx *rx = &tl->rx;
@@ -294,8 +298,12 @@ transmit(enum ual_isa isa, struct ual_tl *tl, struct ual_tl_stream *stream, unsi
 	while (stream->end < limit) {
 		unsigned int at;
 
+		if (tx->sequence.owed < 2 && ual_tl_usual_next(tl) &&
+		    ual_tl_transmit_usual(tl, stream, start, limit))
+			continue;
 		if (tx->sequence.owed < 2 &&
-		    !put_control(tl, stream, (stream->end - start) / UAL_TL_FLIT_SECTORS, settle))
+		    !put_control(tl, stream, (int)(stream->end - start) / UAL_TL_FLIT_SECTORS,
+				 settle))
 			break;
 		at = stream->end / UAL_HALF_SECTORS;
 		if (tx->sequence.owed == 0) {
@@ -309,7 +317,7 @@ transmit(enum ual_isa isa, struct ual_tl *tl, struct ual_tl_stream *stream, unsi
 					at);
 	}
 	flits = (stream->end - start) / UAL_TL_FLIT_SECTORS;
-	tx->sequence.flits += flits;
+	ual_tl_sequence_advance(&tx->sequence, (int)flits);
 	tl->counters[UAL_C_TX_TL_FLITS] += flits;
 	tl->counters[UAL_C_CREDIT_STALLS] += tx->stalled && !was_stalled;
 	return flits;

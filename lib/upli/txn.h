@@ -26,23 +26,26 @@ struct ual_txn_credit {
 
 struct ual_txn {
 	struct ual_txn *next;
+	/** The TL's: its compressed field, less POOL and CWAY, or 0 if it has none or none is
+	 * known. */
+	uint64_t field;
 	struct ual_link *creditor; /**< Is owed `credit`; NULL if nobody is. */
-	uint64_t addr;             /**< Request. */
 	uint64_t auth_tag;         /**< Only on a link with authentication. */
+	uint64_t addr;             /**< Request. */
 
 	uint16_t src;
 	uint16_t dst;
 	uint16_t tag;
-	uint8_t kind; /**< enum ual_txn_kind */
 	uint8_t vc;
+	uint8_t poison; /**< Bit k: beat k is poisoned, and reads as zeros. */
 
+	/* The shape: eight bytes that a compressed field's kind and length decide, set as one. */
+	uint8_t kind; /**< enum ual_txn_kind */
 	union {
 		struct { /* request */
 			uint8_t cmd;
 			uint8_t len;
 			uint8_t attr;
-			uint8_t asi;
-			uint8_t metadata;
 			uint8_t num_beats;
 		};
 		struct { /* response */
@@ -51,10 +54,11 @@ struct ual_txn {
 			bool last;      /**< Set in a read response that ends its transaction. */
 		};
 	};
-
 	uint8_t halves; /**< Half-flits in `data`: two a beat, then perhaps one of byte enables. */
-	uint8_t poison; /**< Bit k: beat k is poisoned, and reads as zeros. */
 	struct ual_txn_credit credit;
+
+	uint8_t asi;      /**< Request. */
+	uint8_t metadata; /**< Request. */
 
 	/** The last half line is slack for copies that move whole lines. */
 	uint8_t data[UAL_BLOCK + 2 * UAL_HALF_FLIT] ual_cache_aligned;
@@ -114,9 +118,9 @@ ual_request_answer_beats(const struct ual_txn *request)
 {
 	unsigned int bytes = ual_request_bytes(request);
 
-	switch (request->cmd) {
-	case UAL_CMD_WRITE_FULL:
+	if (ual_likely(request->cmd == UAL_CMD_WRITE_FULL))
 		return 0;
+	switch (request->cmd) {
 	case UAL_CMD_READ:
 		if (request->addr % UAL_BLOCK + bytes > UAL_BLOCK)
 			return 1;

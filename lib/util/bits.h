@@ -17,12 +17,19 @@ ual_bits_max(unsigned int bits)
 static ual_always_inline uint64_t
 ual_bits_get(ual_u128 word, unsigned int bits)
 {
-	return (uint64_t)(word >> (bits >> 8)) & ual_bits_max(bits);
+	unsigned int low = bits >> 8;
+
+	/* Said this way, a narrow word gets no double-width shift. */
+	if (low + (bits & 0xff) <= 64)
+		return (uint64_t)word >> low & ual_bits_max(bits);
+	return (uint64_t)(word >> low) & ual_bits_max(bits);
 }
 
 /** The value in its place, to be ORed into a word. It must fit. */
 static ual_always_inline ual_u128
 ual_bits(unsigned int bits, uint64_t value)
 {
+	if ((bits >> 8) + (bits & 0xff) <= 64)
+		return value << (bits >> 8);
 	return (ual_u128)value << (bits >> 8);
 }
