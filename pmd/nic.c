@@ -176,8 +176,6 @@ set_up(struct ual_nic *nic, struct ual_error *error)
 	ret = nic->kind->device ? configure_device(nic, &dev) : configure(nic, 0, 0);
 	if (ret < 0)
 		return ual_eal_error(error, ret, "cannot start it");
-	/* A burst of jumbo frames each way should still fit in L2. */
-	nic->burst = info->mtu > 4096 ? UAL_NIC_BURST / 2 : UAL_NIC_BURST;
 	return settle_mac(nic, error);
 }
 

@@ -8,8 +8,6 @@
 
 #include "host/host.h"
 
-#define UAL_NIC_BURST UAL_BURST
-
 struct rte_mbuf;
 struct rte_mempool;
 struct ual_nic_kind;
@@ -32,14 +30,13 @@ struct ual_nic {
 	struct rte_mempool *rx_pool;
 	struct rte_mempool *tx_pool;
 	uint16_t port_id;
-	uint16_t burst;
 	bool probed;
 
 	/* The worker's. */
 	struct ual_nic_sample sample;
 	uint16_t tx_count;    /**< Frames built that the port has not yet taken. */
 	uint64_t tx_progress; /**< When it last took one, or had none waiting. */
-	struct rte_mbuf *tx[UAL_NIC_BURST];
+	struct rte_mbuf *tx[UAL_MAX_BURST];
 	uint64_t counters[UAL_NIC_COUNTER_COUNT];
 
 	/* The monitor's. */

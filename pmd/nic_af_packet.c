@@ -123,7 +123,7 @@ probe_deepest(struct ual_nic *nic, struct ual_error *error)
 				"lost "
 				"and replayed; raise ulimit -l",
 				nic->plan->name, slots, wanted);
-		if (ret == 0 || slots < 2 * UAL_NIC_BURST)
+		if (ret == 0 || slots < 2 * UAL_MAX_BURST)
 			return ret;
 	}
 }

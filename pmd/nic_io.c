@@ -38,12 +38,13 @@ prefetch_frame(const struct rte_mbuf *mbuf)
 bool
 ual_nic_receive(struct ual_nic *nic)
 {
-	struct rte_mbuf *burst[UAL_NIC_BURST];
+	struct rte_mbuf *burst[UAL_MAX_BURST];
 
 	if (ual_unlikely(!nic->sample.up))
 		return false;
 
-	unsigned int count = rte_eth_rx_burst(nic->port_id, 0, burst, nic->burst);
+	unsigned int count =
+		rte_eth_rx_burst(nic->port_id, 0, burst, ual_iface_burst(nic->plan->iface));
 
 	if (count == 0)
 		return false;
@@ -84,7 +85,7 @@ build_burst(struct ual_nic *nic)
 			return;
 		}
 		nic->tx[nic->tx_count++] = mbuf;
-	} while (nic->tx_count < nic->burst && ual_iface_has_tx(iface));
+	} while (nic->tx_count < ual_iface_burst(nic->plan->iface) && ual_iface_has_tx(iface));
 }
 
 void

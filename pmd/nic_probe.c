@@ -107,7 +107,7 @@ probe_loopback(struct ual_nic *nic, struct ual_error *error)
 
 	snprintf(name, sizeof(name), "loopback%u", ual_nic_index(nic));
 
-	struct rte_ring *ring = rte_ring_create(name, 2 * UAL_NIC_BURST, SOCKET_ID_ANY,
+	struct rte_ring *ring = rte_ring_create(name, 2 * UAL_MAX_BURST, SOCKET_ID_ANY,
 						RING_F_SP_ENQ | RING_F_SC_DEQ);
 	int port =
 		ring != NULL ? rte_eth_from_rings(name, &ring, 1, &ring, 1, rte_socket_id()) : -1;

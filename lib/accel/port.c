@@ -1,25 +1,31 @@
 #include "accel/port.h"
 
+static inline void
+on_request(struct ual_link *link, struct ual_txn *txn)
+{
+	struct ual_port *port = ual_port_of(link);
+
+	/* On a direct link there is no switch to have checked the source. */
+	if (ual_unlikely(port->partner != UAL_SWITCH_ID && txn->src != port->partner)) {
+		link->counters[UAL_C_FORGED_SOURCE]++;
+		ual_link_retire(link, txn);
+		return;
+	}
+	ual_complete(port, txn);
+	ual_link_send(link, UAL_TL_RESPONSES, txn);
+}
+
+static inline void
+on_response(struct ual_link *link, struct ual_txn *txn)
+{
+	ual_originator_response(ual_port_of(link), txn);
+	ual_link_retire(link, txn);
+}
+
 static void
 receive(struct ual_link *link)
 {
-	struct ual_port *port = ual_port_of(link);
-	struct ual_txn *txn;
-
-	while ((txn = ual_link_next(link)) != NULL) {
-		if (txn->kind != UAL_TXN_REQUEST) {
-			ual_originator_response(port, txn);
-			ual_link_retire(link, txn);
-		} else if (ual_unlikely(port->partner != UAL_SWITCH_ID &&
-					txn->src != port->partner)) {
-			/* On a direct link there is no switch to have checked the source. */
-			link->counters[UAL_C_FORGED_SOURCE]++;
-			ual_link_retire(link, txn);
-		} else {
-			ual_complete(port, txn);
-			ual_link_send(link, UAL_TL_RESPONSES, txn);
-		}
-	}
+	ual_link_dispatch(link, on_request, on_response);
 }
 
 static const struct ual_link_ops port_ops = {

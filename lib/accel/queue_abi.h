@@ -19,7 +19,7 @@
 #include "upli/upli.h"
 
 #define UAL_QUEUE_ABI 1
-#define UAL_QUEUE_DEPTH 1024
+#define UAL_QUEUE_DEPTH 2048
 #define UAL_PAGE 4096
 
 enum ual_opcode {

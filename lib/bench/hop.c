@@ -50,8 +50,8 @@ struct side {
 	struct ual_iface *iface;
 	unsigned int count;
 	unsigned int offset; /* Puts the flits on cache lines. */
-	size_t length[UAL_BURST];
-	uint8_t frame[UAL_BURST][UAL_MAX_FRAME / 128 * 128 + 192] ual_cache_aligned;
+	size_t length[UAL_MAX_BURST];
+	uint8_t frame[UAL_MAX_BURST][UAL_MAX_FRAME / 128 * 128 + 192] ual_cache_aligned;
 };
 
 struct rig {
@@ -111,7 +111,7 @@ take_turn(struct side *side, const struct side *other, uint64_t now)
 	for (unsigned int i = 0; i < other->count; i++)
 		ual_iface_rx(side->iface, other->frame[i] + other->offset, other->length[i]);
 	ual_engine_poll(side->engine);
-	for (side->count = 0; side->count < UAL_BURST; side->count++) {
+	for (side->count = 0; side->count < ual_iface_burst(side->iface); side->count++) {
 		side->length[side->count] =
 			ual_iface_tx(side->iface, side->frame[side->count] + side->offset);
 		if (side->length[side->count] == 0)
@@ -269,8 +269,8 @@ ual_hop_run(const struct ual_hop_config *config, struct ual_report *report, stru
 	int result;
 
 	json_object_set_new(environment, "settings",
-			    json_pack("{sI sI si}", "ports", (json_int_t)config->ports, "mtu",
-				      (json_int_t)config->mtu, "burst", UAL_BURST));
+			    json_pack("{sI sI}", "ports", (json_int_t)config->ports, "mtu",
+				      (json_int_t)config->mtu));
 	result = ual_report_begin(report, environment);
 	if (limit == NULL)
 		result = -ENOMEM;

@@ -5,7 +5,7 @@
 #include "engine/device.h"
 
 /* Requests that each end keeps open, and the memory that they range over: one cache region. */
-#define DEPTH 128
+#define DEPTH 64
 #define SPAN (1U << UAL_REGION_BITS)
 
 struct end {
@@ -134,20 +134,27 @@ complete(struct end *end, const struct ual_txn *txn)
 }
 
 static void
-receive(struct ual_link *link)
+on_request(struct ual_link *link, struct ual_txn *txn)
 {
 	struct end *end = UAL_CONTAINER_OF(link, struct end, link);
-	struct ual_txn *txn;
 
-	while ((txn = ual_link_next(link)) != NULL) {
-		if (txn->kind == UAL_TXN_REQUEST) {
-			end->load->tally.wrong += !serve(end, txn);
-			ual_link_send(link, UAL_TL_RESPONSES, txn);
-		} else {
-			end->load->tally.wrong += !complete(end, txn);
-			ual_link_retire(link, txn);
-		}
-	}
+	end->load->tally.wrong += !serve(end, txn);
+	ual_link_send(link, UAL_TL_RESPONSES, txn);
+}
+
+static void
+on_response(struct ual_link *link, struct ual_txn *txn)
+{
+	struct end *end = UAL_CONTAINER_OF(link, struct end, link);
+
+	end->load->tally.wrong += !complete(end, txn);
+	ual_link_retire(link, txn);
+}
+
+static void
+receive(struct ual_link *link)
+{
+	ual_link_dispatch(link, on_request, on_response);
 }
 
 static void

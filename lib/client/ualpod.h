@@ -128,7 +128,7 @@ int ualpod_unexport(struct ualpod *dev, const void *ptr, size_t bytes, unsigned 
  * effect.
  */
 
-#define UALPOD_DEPTH 1024
+#define UALPOD_DEPTH 2048
 
 /** Flag: the virtual channel, 0 to 3. */
 #define UALPOD_VC(n) ((unsigned int)(n))

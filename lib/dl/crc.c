@@ -8,19 +8,19 @@
  */
 #include <isa-l/crc.h>
 
-#include "dl/flit.h"
-#include "util/cpu.h"
-
-#define QUADWORDS (UAL_DL_FLIT / 8)
+#include "dl/crc_vector.h"
 
 /* Polynomials are reflected throughout: the lowest bit is the highest power. */
 #define POLYNOMIAL 0xedb88320
 
 const uint8_t ual_dl_nop_body[UAL_DL_FLIT] ual_cache_aligned;
 
+/* The C library's copy suits the CPU; the compiler's inline one would be a slow string move. */
+static void *(*volatile copy)(void *, const void *, size_t) = memcpy;
+
 static uint32_t times_x32[256]; /* The usual table for one byte at a time. */
-static uint64_t weights[QUADWORDS] ual_cache_aligned;
-static uint32_t crc_of_zeros; /* Accounts for the preset and the final complement. */
+uint64_t ual_crc_weights[UAL_DL_FLIT / 8] ual_cache_aligned;
+uint32_t ual_crc_of_zeros;
 
 static uint32_t
 times_x(uint32_t value, unsigned int power)
@@ -51,139 +51,96 @@ crc_plain(const uint8_t *flit)
 	return to_wire(crc32_gzip_refl(0, flit, UAL_DL_FLIT) ^ share);
 }
 
-static void
-seal_plain(uint8_t *flit, const uint8_t *body, uint32_t header)
-{
-	for (unsigned int at = 0; at < UAL_DL_FLIT; at += 64)
-		ual_copy64(UAL_ISA_PLAIN, flit + at, body + at);
-	memcpy(flit + UAL_DL_HEADER_AT, &header, 3);
-	ual_store32(flit + UAL_DL_CRC_AT, 0);
-	ual_store32(flit + UAL_DL_CRC_AT, to_wire(crc32_gzip_refl(0, flit, UAL_DL_FLIT)));
-}
-
 #ifdef __x86_64__
-#include <immintrin.h>
-
-#define TARGET_VPCLMUL256 __attribute__((target(UAL_AVX2_FEATURES ",vpclmulqdq")))
-
-static bool has_vpclmul;
-
-/* Reduces the 96-bit sum of products: one fold to 64 bits, then Barrett's method. */
-static ual_always_inline UAL_TARGET_AVX2 uint32_t
-reduce(__m256i sums)
-{
-	const __m128i x64 = _mm_set_epi64x(0, 0x163cd6124);
-	const __m128i barrett = _mm_set_epi64x(0x1db710641, 0x1f7011641);
-	const __m128i low32 = _mm_set_epi32(0, 0, 0, -1);
-	__m128i sum = _mm256_castsi256_si128(sums) ^ _mm256_extracti128_si256(sums, 1);
-	__m128i quotient;
-
-	sum = _mm_srli_si128(sum, 4) ^ _mm_clmulepi64_si128(sum & low32, x64, 0x00);
-	quotient = _mm_clmulepi64_si128(sum & low32, barrett, 0x00) & low32;
-	sum ^= _mm_clmulepi64_si128(quotient, barrett, 0x10);
-	return to_wire(_mm_extract_epi32(sum, 1) ^ crc_of_zeros);
-}
-
-/* A flit's last 32 bytes with zeros for the CRC and, when sealing, the new header. */
-static ual_always_inline UAL_TARGET_AVX2 __m256i
-load_tail(const uint8_t *from, bool seal, uint32_t header)
-{
-	__m256i tail = _mm256_loadu_si256((const __m256i *)(from + UAL_DL_FLIT - 32));
-
-	tail &= _mm256_set_epi32(0, -1, -1, seal ? ~0xffffff : -1, -1, -1, -1, -1);
-	return tail | _mm256_set_epi32(0, 0, 0, seal ? (int)header : 0, 0, 0, 0, 0);
-}
-
 /* With `seal`, also copies the flit to `to` under `header`. */
-static ual_always_inline TARGET_VPCLMUL256 uint32_t
+static ual_always_inline UAL_TARGET_VPCLMUL __m256i
 sum256(const uint8_t *from, bool seal, uint8_t *to, uint32_t header)
 {
 	__m256i sum = _mm256_setzero_si256();
 
 #pragma GCC unroll 20
 	for (unsigned int at = 0; at < UAL_DL_FLIT; at += 32) {
-		__m256i weight = _mm256_load_si256((const __m256i *)&weights[at / 8]);
-		__m256i data = at + 32 < UAL_DL_FLIT
-				       ? _mm256_loadu_si256((const __m256i *)(from + at))
-				       : load_tail(from, seal, header);
+		__m256i weight = _mm256_load_si256((const __m256i *)&ual_crc_weights[at / 8]);
+		__m256i data =
+			at + 32 < UAL_DL_FLIT
+				? _mm256_loadu_si256((const __m256i *)(from + at))
+				: ual_crc_tail(_mm256_loadu_si256((const __m256i *)(from + at)),
+					       seal, header);
 
 		if (seal)
 			_mm256_storeu_si256((__m256i *)(to + at), data);
 		sum ^= _mm256_clmulepi64_epi128(data, weight, 0x00) ^
 		       _mm256_clmulepi64_epi128(data, weight, 0x11);
 	}
-	return reduce(sum);
+	return sum;
 }
 
-static ual_always_inline UAL_TARGET_AVX512 uint32_t
-sum512(const uint8_t *from, bool seal, uint8_t *to, uint32_t header)
+static UAL_TARGET_VPCLMUL void
+crcs_vector(const uint8_t *flits, unsigned int count, uint32_t *crcs)
 {
-	__m512i sum = _mm512_setzero_si512();
+	__m128i sums[UAL_DL_BATCH + 1];
 
-#pragma GCC unroll 10
-	for (unsigned int at = 0; at < UAL_DL_FLIT; at += 64) {
-		__m512i weight = _mm512_load_si512(&weights[at / 8]);
-		__m512i data = _mm512_loadu_si512(from + at);
+	for (unsigned int i = 0; i < count; i++)
+		sums[i] = ual_crc_narrow(sum256(flits + (size_t)i * UAL_DL_FLIT, false, NULL, 0));
+	ual_crc_reduce(sums, count, crcs);
+}
 
-		if (at + 64 == UAL_DL_FLIT)
-			data = _mm512_inserti64x4(data, load_tail(from, seal, header), 1);
-		if (seal)
-			_mm512_storeu_si512(to + at, data);
-		sum ^= _mm512_clmulepi64_epi128(data, weight, 0x00) ^
-		       _mm512_clmulepi64_epi128(data, weight, 0x11);
+static UAL_TARGET_VPCLMUL void
+seal_vector(uint8_t *flits, unsigned int count, uint8_t *const *bodies, const uint32_t *headers,
+	    uint32_t *crcs)
+{
+	__m128i sums[UAL_DL_BATCH + 1];
+
+	for (unsigned int i = 0; i < count; i++)
+		sums[i] = ual_crc_narrow(
+			sum256(bodies[i], true, flits + (size_t)i * UAL_DL_FLIT, headers[i]));
+	ual_crc_reduce(sums, count, crcs);
+}
+#endif
+
+static void
+crcs_plain(const uint8_t *flits, unsigned int count, uint32_t *crcs)
+{
+	for (unsigned int i = 0; i < count; i++)
+		crcs[i] = crc_plain(flits + (size_t)i * UAL_DL_FLIT);
+}
+
+static void
+seal_plain(uint8_t *flits, unsigned int count, uint8_t *const *bodies, const uint32_t *headers,
+	   uint32_t *crcs)
+{
+	/* All are copied first, so that no CRC has to wait for the stores that it reads. */
+	for (unsigned int i = 0; i < count; i++) {
+		uint8_t *flit = flits + (size_t)i * UAL_DL_FLIT;
+
+		copy(flit, bodies[i], UAL_DL_FLIT);
+		memcpy(flit + UAL_DL_HEADER_AT, &headers[i], 3);
+		ual_store32(flit + UAL_DL_CRC_AT, 0);
 	}
-	return reduce(_mm512_castsi512_si256(sum) ^ _mm512_extracti64x4_epi64(sum, 1));
+	for (unsigned int i = 0; i < count; i++)
+		crcs[i] = to_wire(crc32_gzip_refl(0, flits + (size_t)i * UAL_DL_FLIT, UAL_DL_FLIT));
 }
 
-static TARGET_VPCLMUL256 uint32_t
-crc_256(const uint8_t *flit)
-{
-	return sum256(flit, false, NULL, 0);
-}
+static struct kernels {
+	void (*crcs)(const uint8_t *flits, unsigned int count, uint32_t *crcs);
+	void (*seal)(uint8_t *flits, unsigned int count, uint8_t *const *bodies,
+		     const uint32_t *headers, uint32_t *crcs);
+} kernels[UAL_ISA_COUNT];
 
-static TARGET_VPCLMUL256 void
-seal_256(uint8_t *flit, const uint8_t *body, uint32_t header)
+void
+ual_dl_crcs(const uint8_t *flits, unsigned int count, uint32_t crcs[UAL_DL_BATCH])
 {
-	ual_store32(flit + UAL_DL_CRC_AT, sum256(body, true, flit, header));
-}
-
-static UAL_TARGET_AVX512 uint32_t
-crc_512(const uint8_t *flit)
-{
-	return sum512(flit, false, NULL, 0);
-}
-
-static UAL_TARGET_AVX512 void
-seal_512(uint8_t *flit, const uint8_t *body, uint32_t header)
-{
-	ual_store32(flit + UAL_DL_CRC_AT, sum512(body, true, flit, header));
-}
-#endif
-
-uint32_t
-ual_dl_crc(const uint8_t *flit)
-{
-#ifdef __x86_64__
-	if (ual_isa_level == UAL_ISA_AVX512)
-		return crc_512(flit);
-	if (ual_isa_level == UAL_ISA_AVX2 && has_vpclmul)
-		return crc_256(flit);
-#endif
-	return crc_plain(flit);
+	kernels[ual_isa_level].crcs(flits, count, crcs);
 }
 
 void
-ual_dl_seal(uint8_t *flit, const uint8_t *body, uint32_t header)
+ual_dl_seal_all(uint8_t *flits, unsigned int count, uint8_t *const *bodies, const uint32_t *headers)
 {
-	void (*seal)(uint8_t *, const uint8_t *, uint32_t) = seal_plain;
+	uint32_t crcs[UAL_DL_BATCH];
 
-#ifdef __x86_64__
-	if (ual_isa_level == UAL_ISA_AVX512)
-		seal = seal_512;
-	else if (ual_isa_level == UAL_ISA_AVX2 && has_vpclmul)
-		seal = seal_256;
-#endif
-	seal(flit, body, header);
+	kernels[ual_isa_level].seal(flits, count, bodies, headers, crcs);
+	for (unsigned int i = 0; i < count; i++)
+		ual_store32(flits + (size_t)i * UAL_DL_FLIT + UAL_DL_CRC_AT, crcs[i]);
 }
 
 static __attribute__((constructor)) void
@@ -194,11 +151,16 @@ make_tables(void)
 	for (unsigned int byte = 0; byte < UAL_DIM(times_x32); byte++)
 		times_x32[byte] = times_x(byte, 8);
 	/* The product of two reflected values comes out one bit low; the shift makes up for it. */
-	for (unsigned int i = QUADWORDS; i-- > 0; power = times_x(power, 64))
-		weights[i] = (uint64_t)power << 1;
-	crc_of_zeros = ~times_x(UINT32_MAX, 8 * UAL_DL_FLIT);
+	for (unsigned int i = UAL_DIM(ual_crc_weights); i-- > 0; power = times_x(power, 64))
+		ual_crc_weights[i] = (uint64_t)power << 1;
+	ual_crc_of_zeros = ~times_x(UINT32_MAX, 8 * UAL_DL_FLIT);
+
+	for (enum ual_isa isa = 0; isa < UAL_ISA_COUNT; isa++)
+		kernels[isa] = (struct kernels){crcs_plain, seal_plain};
 #ifdef __x86_64__
 	__builtin_cpu_init();
-	has_vpclmul = __builtin_cpu_supports("vpclmulqdq");
+	if (__builtin_cpu_supports("vpclmulqdq"))
+		kernels[UAL_ISA_AVX2] = kernels[UAL_ISA_AVX512] =
+			(struct kernels){crcs_vector, seal_vector};
 #endif
 }

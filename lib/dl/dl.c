@@ -66,22 +66,40 @@ unpack_with_messages(struct ual_dl *dl, const uint8_t *flit, struct ual_tl_strea
 	return 0;
 }
 
-int
-ual_dl_receive(struct ual_dl *dl, const uint8_t *flit, struct ual_tl_stream *stream)
+static inline int
+receive_good_flit(struct ual_dl *dl, const uint8_t *flit, bool in_place,
+		  struct ual_tl_stream *stream)
 {
-	if (ual_unlikely(!ual_dl_crc_ok(flit))) {
-		ual_dl_replay_bad_crc(&dl->replay);
-		return 0;
-	}
 	if (ual_unlikely(dl->state == UAL_DL_NOP))
 		bring_up(dl, 0, 1);
 	if (!ual_dl_replay_receive_usual(&dl->replay, ual_dl_header(flit)) &&
 	    ual_dl_replay_receive(&dl->replay, ual_dl_header(flit)) != UAL_DL_ACCEPT_PAYLOAD)
 		return 0;
 	if (ual_likely(ual_dl_channel_online(&dl->messages.channels, UAL_CHANNEL_TL) &&
-		       ual_dl_unpack_plain(stream, flit)))
+		       (in_place ? ual_dl_keep_plain(stream, flit)
+				 : ual_dl_unpack_plain(stream, flit))))
 		return 0;
 	return unpack_with_messages(dl, flit, stream);
+}
+
+int
+ual_dl_receive(struct ual_dl *dl, const uint8_t *flits, unsigned int count,
+	       struct ual_tl_stream *stream)
+{
+	uint32_t crcs[UAL_DL_BATCH];
+	unsigned int start = stream->end;
+	bool placed = ual_dl_check(flits, count, crcs, stream);
+	int result = 0;
+
+	for (unsigned int i = 0; i < count && result == 0; i++, flits += UAL_DL_FLIT) {
+		if (ual_likely(crcs[i] == ual_load32(flits + UAL_DL_CRC_AT)))
+			result = receive_good_flit(
+				dl, flits, placed && stream->end == start + i * UAL_DL_SECTORS,
+				stream);
+		else
+			ual_dl_replay_bad_crc(&dl->replay);
+	}
+	return result;
 }
 
 static uint64_t

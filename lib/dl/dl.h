@@ -40,10 +40,11 @@ void ual_dl_enter(struct ual_dl *dl, enum ual_dl_state state);
 void ual_dl_flits_sent(struct ual_dl *dl, unsigned int count);
 
 /**
- * Takes one flit, and appends its TL flits to a stream begun from `rx_carry`.
- * Returns 0, or -EBADMSG for an ingress error, after which the link must be reset.
+ * Takes up to UAL_DL_BATCH flits, and appends their TL flits to a stream just begun from
+ * `rx_carry`. Returns 0, or -EBADMSG for an ingress error, after which the link must be reset.
  */
-int ual_dl_receive(struct ual_dl *dl, const uint8_t *flit, struct ual_tl_stream *stream);
+int ual_dl_receive(struct ual_dl *dl, const uint8_t *flits, unsigned int count,
+		   struct ual_tl_stream *stream);
 
 /** How many TL flits the slower end's clock allows now, up to `wanted`. */
 unsigned int ual_dl_pace_allows(struct ual_dl *dl, uint64_t now, unsigned int wanted);

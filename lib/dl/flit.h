@@ -54,8 +54,27 @@ ual_dl_header(const uint8_t *flit)
 /** The body of a NOP flit. */
 extern const uint8_t ual_dl_nop_body[UAL_DL_FLIT];
 
-/** The CRC that a flit should have, as ual_load32() reads it. Its own CRC bytes are ignored. */
-uint32_t ual_dl_crc(const uint8_t *flit);
+/** The most flits that the functions below take at once. Several cost less each than one does. */
+#define UAL_DL_BATCH 16
+
+/**
+ * The CRCs that consecutive flits should have, as ual_load32() reads them. Their own CRC bytes are
+ * ignored.
+ */
+void ual_dl_crcs(const uint8_t *flits, unsigned int count, uint32_t crcs[UAL_DL_BATCH]);
+
+/** Writes consecutive flits: copies of bodies, whose header and CRC bytes are ignored. */
+void ual_dl_seal_all(uint8_t *flits, unsigned int count, uint8_t *const *bodies,
+		     const uint32_t *headers);
+
+static inline uint32_t
+ual_dl_crc(const uint8_t *flit)
+{
+	uint32_t crcs[UAL_DL_BATCH];
+
+	ual_dl_crcs(flit, 1, crcs);
+	return crcs[0];
+}
 
 static inline bool
 ual_dl_crc_ok(const uint8_t *flit)
@@ -63,5 +82,8 @@ ual_dl_crc_ok(const uint8_t *flit)
 	return ual_dl_crc(flit) == ual_load32(flit + UAL_DL_CRC_AT);
 }
 
-/** Writes a flit: a copy of `body`, whose header and CRC bytes are ignored, with its own. */
-void ual_dl_seal(uint8_t *flit, const uint8_t *body, uint32_t header);
+static inline void
+ual_dl_seal(uint8_t *flit, const uint8_t *body, uint32_t header)
+{
+	ual_dl_seal_all(flit, 1, (uint8_t *const *)&body, &header);
+}

@@ -2,6 +2,7 @@ lib_sources += files(
   'channel.c',
   'crc.c',
   'dl.c',
+  'fused.c',
   'message.c',
   'pack.c',
   'replay.c',

@@ -8,6 +8,7 @@
 
 #include <errno.h>
 
+#include "dl/fused.h"
 #include "util/cpu.h"
 
 /* Segment header bits. */
@@ -38,7 +39,7 @@ static const struct split {
 static uint64_t plain_headers[UAL_TL_FLIT_SECTORS][MOST_STARTS + 1];
 
 static ual_always_inline uint64_t
-segment_headers(const uint8_t *flit)
+read_segment_headers(const uint8_t *flit)
 {
 	uint64_t headers = 0;
 
@@ -144,36 +145,88 @@ pack_by_segment(uint8_t *body, struct ual_tl_stream *stream, const struct ual_dl
 	scatter(UAL_ISA_PLAIN, body, sectors, headers);
 }
 
-static ual_always_inline void
-pack(enum ual_isa isa, uint8_t *body, struct ual_tl_stream *stream,
-     const struct ual_dl_words *words, unsigned int idle_slots)
+/* Takes a usual flit's sectors from the stream, zeros added as needed. Returns its segment headers.
+ */
+static ual_always_inline uint64_t
+take_plain(enum ual_isa isa, struct ual_tl_stream *stream)
 {
 	unsigned int start = stream->start;
 	unsigned int count = stream->end - start;
 
-	if (ual_unlikely(stream->marked || words != NULL || idle_slots != 0)) {
-		pack_by_segment(body, stream, words, idle_slots);
-		return;
-	}
 	for (unsigned int at = count; at < UAL_DL_SECTORS; at += UAL_TL_FLIT_SECTORS)
 		ual_copy64(isa, ual_stream_sector(stream, start + at), ual_dl_nop_body);
 	stream->start = start + ual_min(count, UAL_DL_SECTORS);
-	scatter(isa, body, ual_stream_sector(stream, start),
-		plain_headers[to_boundary(start)]
-			     [ual_min(count / UAL_TL_FLIT_SECTORS, MOST_STARTS)]);
+	return plain_headers[to_boundary(start)][ual_min(count / UAL_TL_FLIT_SECTORS, MOST_STARTS)];
+}
+
+static ual_always_inline void
+pack(enum ual_isa isa, uint8_t *body, struct ual_tl_stream *stream,
+     const struct ual_dl_words *words, unsigned int idle_slots)
+{
+	const uint8_t *sectors = ual_stream_sector(stream, stream->start);
+
+	if (ual_unlikely(stream->marked || words != NULL || idle_slots != 0))
+		pack_by_segment(body, stream, words, idle_slots);
+	else
+		scatter(isa, body, sectors, take_plain(isa, stream));
+}
+
+void
+ual_dl_pack_and_seal(uint8_t *flits, unsigned int count, uint8_t *const *bodies,
+		     const uint32_t *headers, struct ual_tl_stream *stream,
+		     const struct ual_dl_words *words)
+{
+	const uint8_t *sectors = ual_stream_sector(stream, stream->start);
+	uint64_t segment_headers[UAL_DL_BATCH];
+
+	if (ual_isa_level != UAL_ISA_AVX512 || stream->marked || words != NULL) {
+		for (unsigned int i = 0; i < count; i++)
+			ual_dl_pack(bodies[i], stream, words, 0);
+		ual_dl_seal_all(flits, count, bodies, headers);
+		return;
+	}
+	for (unsigned int i = 0; i < count; i++)
+		segment_headers[i] = take_plain(UAL_ISA_PLAIN, stream);
+	ual_dl_fused_send(flits, count, bodies, headers, segment_headers, sectors);
+}
+
+bool
+ual_dl_check(const uint8_t *flits, unsigned int count, uint32_t crcs[UAL_DL_BATCH],
+	     struct ual_tl_stream *stream)
+{
+	if (ual_isa_level != UAL_ISA_AVX512) {
+		ual_dl_crcs(flits, count, crcs);
+		return false;
+	}
+	ual_dl_fused_receive(flits, count, crcs, ual_stream_sector(stream, stream->end));
+	return true;
+}
+
+bool
+ual_dl_keep_plain(struct ual_tl_stream *stream, const uint8_t *flit)
+{
+	uint64_t headers = read_segment_headers(flit) & ~EACH_SEGMENT(SH_RESERVED);
+	/* The sum of the bytes, each of which holds a segment's number of starts. */
+	unsigned int starts =
+		EACH_SEGMENT((headers >> 4 & EACH_SEGMENT(1)) + (headers >> 7 & EACH_SEGMENT(1))) >>
+			32 &
+		0xff;
+	unsigned int carry = to_boundary(stream->end);
+
+	if (ual_unlikely(headers != plain_headers[carry][starts] || stream->marked))
+		return false;
+	stream->end += ual_min(carry + starts * UAL_TL_FLIT_SECTORS, UAL_DL_SECTORS);
+	return true;
 }
 
 static ual_always_inline bool
 unpack_plain(enum ual_isa isa, struct ual_tl_stream *stream, const uint8_t *flit)
 {
-	uint64_t headers = segment_headers(flit) & ~EACH_SEGMENT(SH_RESERVED);
-	unsigned int starts = __builtin_popcountll(headers & EACH_SEGMENT(SH_SLOT(0) | SH_SLOT(1)));
-	unsigned int end = stream->end;
+	uint8_t *sectors = ual_stream_sector(stream, stream->end);
 
-	if (ual_unlikely(headers != plain_headers[to_boundary(end)][starts] || stream->marked))
+	if (!ual_dl_keep_plain(stream, flit))
 		return false;
-	stream->end += ual_min(to_boundary(end) + starts * UAL_TL_FLIT_SECTORS, UAL_DL_SECTORS);
-	straighten(isa, ual_stream_sector(stream, end), flit);
+	straighten(isa, sectors, flit);
 	return true;
 }
 
@@ -316,4 +369,16 @@ make_plain_headers(void)
 			plain_headers[carry][starts] = headers;
 		}
 	}
+}
+
+static __attribute__((constructor)) void
+make_shuffles(void)
+{
+	uint8_t offsets[UAL_DL_FLIT], straightened[UAL_DL_FLIT], scattered[UAL_DL_FLIT];
+
+	for (unsigned int at = 0; at < UAL_DL_FLIT; at++)
+		offsets[at] = at;
+	straighten(UAL_ISA_PLAIN, straightened, offsets);
+	scatter(UAL_ISA_PLAIN, scattered, offsets, 0);
+	ual_dl_fused_init(straightened, scattered);
 }

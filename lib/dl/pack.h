@@ -30,24 +30,39 @@ void ual_dl_pack_begin(struct ual_tl_stream *stream, const struct ual_dl_carry *
 void ual_dl_pack(uint8_t *body, struct ual_tl_stream *stream, const struct ual_dl_words *words,
 		 unsigned int idle_slots);
 
+/**
+ * Packs up to UAL_DL_BATCH bodies, and seals them as consecutive flits. The stream must reach into
+ * the last, unless there are `words`, and then there is only one.
+ */
+void ual_dl_pack_and_seal(uint8_t *flits, unsigned int count, uint8_t *const *bodies,
+			  const uint32_t *headers, struct ual_tl_stream *stream,
+			  const struct ual_dl_words *words);
+
 /** Keeps what is left of the stream, which must be less than one TL flit. */
 void ual_dl_pack_end(struct ual_tl_stream *stream, struct ual_dl_carry *carry);
 
 /** Starts a stream to be filled, with what `carry` has so far. */
 void ual_dl_unpack_begin(struct ual_tl_stream *stream, const struct ual_dl_carry *carry);
 
-/** Whether the stream has room for any DL flit. */
-static inline bool
-ual_dl_unpack_has_room(const struct ual_tl_stream *stream)
-{
-	return stream->end + UAL_DL_SECTORS <= UAL_STREAM_FLITS * UAL_TL_FLIT_SECTORS;
-}
+_Static_assert(UAL_DL_BATCH *UAL_DL_SECTORS + UAL_TL_FLIT_SECTORS <=
+		       UAL_STREAM_FLITS * UAL_TL_FLIT_SECTORS,
+	       "a stream holds a batch");
 
 /**
  * Appends the usual flit: TL flits back to back, with no message word or message bit. Returns
  * false, having changed nothing, for any other. Channel 0 must be online.
  */
 bool ual_dl_unpack_plain(struct ual_tl_stream *stream, const uint8_t *flit);
+
+/**
+ * As ual_dl_crcs(). Returns true if it has also put each flit's sectors after the stream's end,
+ * where they belong if all the flits before it turn out full.
+ */
+bool ual_dl_check(const uint8_t *flits, unsigned int count, uint32_t crcs[UAL_DL_BATCH],
+		  struct ual_tl_stream *stream);
+
+/** As ual_dl_unpack_plain(), for a flit whose sectors are already in place. */
+bool ual_dl_keep_plain(struct ual_tl_stream *stream, const uint8_t *flit);
 
 void ual_dl_read_words(const uint8_t *flit, struct ual_dl_words *words);
 

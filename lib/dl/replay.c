@@ -245,14 +245,28 @@ resend(struct ual_dl_replay *replay, uint8_t *flit)
 }
 
 void
+ual_dl_replay_admit(struct ual_dl_replay *replay, uint8_t *const *bodies, unsigned int count,
+		    uint32_t *headers)
+{
+	struct ual_dl_replay_state state = replay->state; /* A copy can live in registers. */
+
+	for (unsigned int i = 0; i < count; i++) {
+		state.tx_last_seq = ual_dl_next_seq(state.tx_last_seq);
+		replay->buffer[state.tx_last_seq] = bodies[i];
+		headers[i] = next_header(&state, state.tx_last_seq, true, false);
+	}
+	replay->state = state;
+}
+
+void
 ual_dl_replay_transmit(struct ual_dl_replay *replay, uint8_t *flit, uint8_t *body)
 {
 	struct ual_dl_replay_state *s = &replay->state;
+	uint32_t header;
 
-	if (ual_likely(body != NULL)) {
-		s->tx_last_seq = ual_dl_next_seq(s->tx_last_seq);
-		replay->buffer[s->tx_last_seq] = body;
-		ual_dl_seal(flit, body, next_header(s, s->tx_last_seq, true, false));
+	if (body != NULL) {
+		ual_dl_replay_admit(replay, &body, 1, &header);
+		ual_dl_seal(flit, body, header);
 	} else if (s->tx_replay) {
 		resend(replay, flit);
 	} else {

@@ -118,3 +118,7 @@ void ual_dl_replay_ask(struct ual_dl_replay *replay);
  * no replay and fewer than UAL_DL_WINDOW flits are unacknowledged.
  */
 void ual_dl_replay_transmit(struct ual_dl_replay *replay, uint8_t *flit, uint8_t *body);
+
+/** The same for several new bodies, which are yet to be packed: it only gives their headers. */
+void ual_dl_replay_admit(struct ual_dl_replay *replay, uint8_t *const *bodies, unsigned int count,
+			 uint32_t *headers);

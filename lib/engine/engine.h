@@ -29,8 +29,7 @@
 /** No frame that an engine builds is longer. It accepts longer ones. */
 #define UAL_MAX_FRAME (UAL_MAX_MTU + 18)
 
-/** The frames that a driver should take in, and send, on one interface in one turn. */
-#define UAL_BURST 16
+#define UAL_MAX_BURST 32
 
 struct ual_engine;
 struct ual_iface;
@@ -101,6 +100,12 @@ bool ual_iface_has_tx(const struct ual_iface *iface);
  * length, or 0 if there is nothing to send. Frames must reach the wire in this order.
  */
 size_t ual_iface_tx(struct ual_iface *iface, uint8_t *frame);
+
+/**
+ * How many frames a driver should take in, and send, in one turn: up to UAL_MAX_BURST, and few
+ * enough that what they carry is still in cache when it leaves.
+ */
+unsigned int ual_iface_burst(const struct ual_iface *iface);
 
 /** The bytes before a frame's first flit. Building is fastest with that flit on a cache line. */
 unsigned int ual_iface_header_bytes(const struct ual_iface *iface);

@@ -1,6 +1,8 @@
 /* Frames in and out: finding a frame's link, and giving links their turns. */
 #include "engine/device.h"
 
+#define BURST_FLITS (8 * UAL_CARRIER_MAX_UNITS)
+
 struct ual_iface *
 ual_iface_create(struct ual_engine *engine, const struct ual_iface_config *config)
 {
@@ -71,6 +73,12 @@ ual_iface_tx(struct ual_iface *iface, uint8_t *frame)
 		}
 	}
 	return 0;
+}
+
+unsigned int
+ual_iface_burst(const struct ual_iface *iface)
+{
+	return ual_min(BURST_FLITS / iface->max_units, UAL_MAX_BURST);
 }
 
 unsigned int

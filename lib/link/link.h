@@ -36,7 +36,7 @@ struct ual_ready_list {
 
 /** How a link calls its device. The device may send, on any link, from each of these. */
 struct ual_link_ops {
-	/** Transactions may have arrived: take them all with ual_link_next(). */
+	/** Transactions may have arrived: take them all with ual_link_dispatch(). */
 	void (*receive)(struct ual_link *link);
 	/** Optional: there is room for about `flits` TL flits, so now is the time to make requests.
 	 */
@@ -128,24 +128,35 @@ ual_link_new_txn(struct ual_link *link)
 	return txn;
 }
 
+typedef void ual_txn_handler(struct ual_link *link, struct ual_txn *txn);
+
 /**
- * The next transaction that has arrived, or NULL. The device must send it or retire it.
+ * Hands over the transactions that have arrived whole, in order. The device must send or retire
+ * each. Inlined with its handlers, this is the device's receive loop.
  *
  * A response can always be taken, so its credits go straight back. A request keeps its link's
  * credits until it is retired, even if it has become a response by then.
  */
-static inline struct ual_txn *
-ual_link_next(struct ual_link *link)
+static ual_always_inline void
+ual_link_dispatch(struct ual_link *link, ual_txn_handler *on_request, ual_txn_handler *on_response)
 {
-	struct ual_txn *txn = ual_tl_next(&link->tl);
+	struct ual_tl_rx *rx = &link->tl.rx;
+	struct ual_txn *const incomplete = rx->filling;
+	struct ual_txn *txn = rx->arrived.head;
 
-	if (txn == NULL)
-		return NULL;
-	if (txn->kind == UAL_TXN_REQUEST)
-		txn->creditor = link;
-	else
-		ual_tl_owe(&link->tl.rx.debt, UAL_TL_RESPONSES, txn->credit);
-	return txn;
+	rx->arrived.head = incomplete;
+	if (incomplete == NULL)
+		rx->arrived.tail = &rx->arrived.head;
+	for (struct ual_txn *next; txn != incomplete; txn = next) {
+		next = txn->next;
+		if (txn->kind == UAL_TXN_REQUEST) {
+			txn->creditor = link;
+			on_request(link, txn);
+		} else {
+			ual_tl_owe(&rx->debt, UAL_TL_RESPONSES, txn->credit);
+			on_response(link, txn);
+		}
+	}
 }
 
 /** The link must be up. It retires the transaction once that has been sent, or cannot be. */

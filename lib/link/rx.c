@@ -15,7 +15,7 @@ deliver(struct ual_link *link, struct ual_tl_stream *stream)
 	if (ual_unlikely(!link->up)) {
 		ual_link_check_up(link);
 		/* Credits do not count until both releases are complete. */
-		if (!link->up && error == UAL_TL_OK && link->tl.rx.arrived.length > 0)
+		if (!link->up && error == UAL_TL_OK && link->tl.rx.arrived.head != NULL)
 			error = UAL_TL_NO_CREDIT;
 	}
 	if (ual_unlikely(error != UAL_TL_OK)) {
@@ -34,10 +34,13 @@ receive_flits(struct ual_link *link, const uint8_t *flit, unsigned int count)
 
 	link->counters[UAL_C_RX_FLITS] += count;
 	while (count > 0 && failure == NULL) {
+		unsigned int batch = ual_min(count, UAL_DL_BATCH);
+
 		ual_dl_unpack_begin(stream, &link->dl.rx_carry);
-		for (; count > 0 && ual_dl_unpack_has_room(stream); count--, flit += UAL_DL_FLIT)
-			if (ual_unlikely(ual_dl_receive(&link->dl, flit, stream) < 0))
-				return "a DL flit had impossible segment headers";
+		if (ual_unlikely(ual_dl_receive(&link->dl, flit, batch, stream) < 0))
+			return "a DL flit had impossible segment headers";
+		flit += (size_t)batch * UAL_DL_FLIT;
+		count -= batch;
 		failure = deliver(link, stream);
 	}
 	return failure;

@@ -54,24 +54,21 @@ put_stream(struct ual_link *link, uint8_t *flits, const struct ual_dl_words *wor
 {
 	struct ual_tl_stream *stream = &link->context->stream;
 	struct ual_dl_replay *replay = &link->dl.replay;
-	uint8_t *packed = NULL;
-	unsigned int count = 0;
+	unsigned int count =
+		words != NULL
+			? 1
+			: ual_min(room, ual_div_up(stream->end - stream->start, UAL_DL_SECTORS));
+	uint8_t *bodies[UAL_CARRIER_MAX_UNITS];
+	uint32_t headers[UAL_CARRIER_MAX_UNITS];
 
+	if (count == 0)
+		return 0;
+	for (unsigned int i = 0; i < count; i++)
+		bodies[i] = ual_pool_get(&link->context->bodies);
 	/* With an explicit header on the first of several flits, a lost frame shows at once. */
-	if (room > 1 && stream->end - stream->start > UAL_DL_SECTORS)
-		replay->state.explicit_owed = true;
-	/* Each body is sealed while the next is packed, as the two keep different units busy. */
-	for (; count < room && (stream->start < stream->end || words != NULL); count++) {
-		uint8_t *body = ual_pool_get(&link->context->bodies);
-
-		ual_dl_pack(body, stream, words, 0);
-		if (packed != NULL)
-			ual_dl_replay_transmit(replay, flits + (size_t)(count - 1) * UAL_DL_FLIT,
-					       packed);
-		packed = body;
-	}
-	if (packed != NULL)
-		ual_dl_replay_transmit(replay, flits + (size_t)(count - 1) * UAL_DL_FLIT, packed);
+	replay->state.explicit_owed |= count > 1;
+	ual_dl_replay_admit(replay, bodies, count, headers);
+	ual_dl_pack_and_seal(flits, count, bodies, headers, stream, words);
 	return count;
 }
 
@@ -90,7 +87,6 @@ put_payload(struct ual_link *link, uint8_t *flits, unsigned int room)
 		tl_may_send &= ual_dl_messages_draw(&dl->messages, &drawn);
 		if (drawn.segments != 0) {
 			words = &drawn;
-			room = 1;
 			sectors = UAL_DL_SECTORS - __builtin_popcount(drawn.segments);
 		}
 	}

@@ -45,9 +45,10 @@ refuse(struct ual_switch_port *ingress, struct ual_txn *request, enum ual_link_c
 	ual_switch_respond(ingress, request);
 }
 
-static inline void
-forward_request(struct ual_switch_port *ingress, struct ual_txn *request)
+static ual_always_inline void
+forward_request(struct ual_link *link, struct ual_txn *request)
 {
+	struct ual_switch_port *ingress = ual_switch_port_of(link);
 	struct ual_switch_port *egress = ual_switch_look_up(ingress, request->dst);
 	struct ual_open_tag *tag = &ingress->open[request->tag];
 
@@ -86,9 +87,10 @@ note_early_beat(struct ual_open_tag *tag, unsigned int offset)
 	return true;
 }
 
-static inline void
-forward_response(struct ual_switch_port *ingress, struct ual_txn *response)
+static ual_always_inline void
+forward_response(struct ual_link *link, struct ual_txn *response)
 {
+	struct ual_switch_port *ingress = ual_switch_port_of(link);
 	struct ual_switch_port *originator = ingress->sw->port[response->dst];
 	struct ual_open_tag *tag = originator != NULL ? &originator->open[response->tag] : NULL;
 
@@ -113,13 +115,5 @@ forward_response(struct ual_switch_port *ingress, struct ual_txn *response)
 void
 ual_switch_receive(struct ual_link *link)
 {
-	struct ual_switch_port *ingress = ual_switch_port_of(link);
-	struct ual_txn *txn;
-
-	while ((txn = ual_link_next(link)) != NULL) {
-		if (txn->kind == UAL_TXN_REQUEST)
-			forward_request(ingress, txn);
-		else
-			forward_response(ingress, txn);
-	}
+	ual_link_dispatch(link, forward_request, forward_response);
 }

@@ -79,8 +79,8 @@ ual_tl_debt_urgent(const struct ual_tl_debt *debt, const struct ual_tl_credits *
 	return false;
 }
 
-uint32_t
-ual_tl_repay(struct ual_tl_debt *debt, struct ual_tl_ledger *ledger, unsigned int account)
+static ual_always_inline uint32_t
+repay(struct ual_tl_debt *debt, struct ual_tl_ledger *ledger, unsigned int account)
 {
 	uint32_t field = 0;
 	int32_t rest = 0;
@@ -101,6 +101,14 @@ ual_tl_repay(struct ual_tl_debt *debt, struct ual_tl_ledger *ledger, unsigned in
 	if (rest == 0)
 		debt->accounts &= ~(1U << account);
 	return field;
+}
+
+uint32_t
+ual_tl_repay(struct ual_tl_debt *debt, struct ual_tl_ledger *ledger, unsigned int account)
+{
+	if (ual_likely(account == UAL_TL_POOL))
+		return repay(debt, ledger, UAL_TL_POOL);
+	return repay(debt, ledger, account);
 }
 
 enum ual_tl_fc_result

@@ -70,12 +70,22 @@ ual_tl_spend(struct ual_tl_ledger *ledger, unsigned int account, enum ual_tl_cla
 	return true;
 }
 
+static ual_always_inline void
+ual_tl_owe_account(struct ual_tl_debt *debt, unsigned int account, enum ual_tl_class cls, int beats)
+{
+	debt->owed.of[account][cls].cmd++;
+	debt->owed.of[account][cls].data += beats;
+	debt->accounts |= 1U << account;
+}
+
 static inline void
 ual_tl_owe(struct ual_tl_debt *debt, enum ual_tl_class cls, struct ual_txn_credit credit)
 {
-	debt->owed.of[credit.account][cls].cmd++;
-	debt->owed.of[credit.account][cls].data += credit.beats;
-	debt->accounts |= 1U << credit.account;
+	/* Set apart, the usual case has constant addresses. */
+	if (ual_likely(credit.account == UAL_TL_POOL))
+		ual_tl_owe_account(debt, UAL_TL_POOL, cls, credit.beats);
+	else
+		ual_tl_owe_account(debt, credit.account, cls, credit.beats);
 }
 
 /** Starts with the initial release, which is a debt like any other. */

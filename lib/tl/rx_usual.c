@@ -42,8 +42,37 @@ struct run {
 	uint8_t *last_end;   /* The end of the latest data to have been copied. */
 };
 
+#define MASK(bits) ((uint64_t)ual_bits(bits, ual_bits_max(bits)))
+
+/* The IDs, tag, VC and poison of a transaction as one word, and the bits of it that can be set. */
+#define NAMES(dst, src, tag, vc) ((dst) | (src) << 16 | (tag) << 32 | (vc) << 48)
+#define NAME_BITS(src) NAMES(UINT64_C(0x3ff), UINT64_C(src), UINT64_C(0x7ff), UINT64_C(3))
+
+static ual_always_inline uint64_t
+request_names(enum ual_isa isa, uint64_t field)
+{
+	if (isa == UAL_ISA_AVX512)
+		return ual_move_bits(field,
+				     MASK(UAL_CREQ_DSTACCID) | MASK(UAL_CREQ_SRCACCID) |
+					     MASK(UAL_CREQ_TAG) | MASK(UAL_CREQ_VCHAN),
+				     NAME_BITS(0x3ff));
+	return NAMES(ual_bits_get(field, UAL_CREQ_DSTACCID), ual_bits_get(field, UAL_CREQ_SRCACCID),
+		     ual_bits_get(field, UAL_CREQ_TAG), ual_bits_get(field, UAL_CREQ_VCHAN));
+}
+
+static ual_always_inline uint64_t
+response_names(enum ual_isa isa, uint32_t field)
+{
+	if (isa == UAL_ISA_AVX512)
+		return ual_move_bits(
+			field, MASK(UAL_CRSP_DSTACCID) | MASK(UAL_CRSP_TAG) | MASK(UAL_CRSP_VCHAN),
+			NAME_BITS(0));
+	return NAMES(ual_bits_get(field, UAL_CRSP_DSTACCID), UINT64_C(0),
+		     ual_bits_get(field, UAL_CRSP_TAG), ual_bits_get(field, UAL_CRSP_VCHAN));
+}
+
 static ual_always_inline struct ual_txn *
-admit(enum ual_isa isa, struct run *run, const struct form *form, uint64_t field)
+admit(enum ual_isa isa, struct run *run, const struct form *form, uint64_t field, uint64_t names)
 {
 	struct ual_txn *txn = *--run->free;
 	size_t bytes = form->bytes;
@@ -55,7 +84,7 @@ admit(enum ual_isa isa, struct run *run, const struct form *form, uint64_t field
 	txn->field = field & form->keep;
 	txn->creditor = NULL;
 	txn->auth_tag = 0;
-	txn->poison = 0;
+	ual_store64((uint8_t *)txn + offsetof(struct ual_txn, dst), names);
 	ual_store64((uint8_t *)txn + offsetof(struct ual_txn, kind), form->shape);
 	if (bytes > 0) {
 		ual_copy_lines(isa, txn->data, run->data, bytes);
@@ -71,34 +100,18 @@ take_request(enum ual_isa isa, struct run *run, const struct ual_tl_cache *cache
 {
 	const struct form *form = request_form(field);
 	uint64_t addr = ual_bits_get(field, UAL_CREQ_ADDR) * UAL_BEAT;
-	uint16_t src = ual_bits_get(field, UAL_CREQ_SRCACCID),
-		 dst = ual_bits_get(field, UAL_CREQ_DSTACCID);
-	uint64_t entry =
-		cache->entry[ual_bits_get(field, UAL_CREQ_CWAY)][cache->by_source ? src : dst];
+	uint64_t names = request_names(isa, field);
+	uint16_t row = names >> 16 * cache->by_source;
+	uint64_t entry = cache->entry[ual_bits_get(field, UAL_CREQ_CWAY)][row];
 	struct ual_txn *txn;
 
 	if (ual_unlikely(entry == 0 || addr % UAL_BLOCK >= form->starts))
 		return false;
-	txn = admit(isa, run, form, field);
+	txn = admit(isa, run, form, field, names);
 	txn->addr = (entry - 1) << UAL_REGION_BITS | addr;
-	txn->src = src;
-	txn->dst = dst;
-	txn->tag = ual_bits_get(field, UAL_CREQ_TAG);
-	txn->vc = ual_bits_get(field, UAL_CREQ_VCHAN);
 	txn->asi = 0;
 	txn->metadata = 0;
 	return true;
-}
-
-static ual_always_inline void
-take_response(enum ual_isa isa, struct run *run, uint32_t field)
-{
-	struct ual_txn *txn = admit(isa, run, response_form(field), field);
-
-	txn->src = 0;
-	txn->dst = ual_bits_get(field, UAL_CRSP_DSTACCID);
-	txn->tag = ual_bits_get(field, UAL_CRSP_TAG);
-	txn->vc = ual_bits_get(field, UAL_CRSP_VCHAN);
 }
 
 /* Whether what is left of a control half-flit is one FC field for the pool, then NOPs. */
@@ -148,7 +161,6 @@ settle(struct ual_tl *tl, uint64_t spent_tally, uint64_t returned_tally)
 			error = UAL_TL_NO_CREDIT;
 		if (ual_unlikely(ours->cmd > all->cmd || ours->data > all->data))
 			error = UAL_TL_EXCESS_CREDIT;
-		tl->rx.arrived.length += spent.cmd;
 		tl->counters[cls == UAL_TL_REQUESTS ? UAL_C_RX_REQUESTS : UAL_C_RX_RESPONSES] +=
 			spent.cmd;
 		tl->counters[UAL_C_RX_BEATS] += spent.data;
@@ -187,7 +199,8 @@ take_control(enum ual_isa isa, struct ual_tl *tl, struct run *run, const uint8_t
 				(int)((size_t)(at - half) / sizeof(uint64_t)));
 	responses = ual_tl_catch(drained[UAL_TL_RESPONSES], index, 0);
 	for (; at < end && ual_tl_usual_response(ual_load32(at)); at += UAL_SECTOR, responses++)
-		take_response(isa, run, ual_load32(at));
+		admit(isa, run, response_form(ual_load32(at)), ual_load32(at),
+		      response_names(isa, ual_load32(at)));
 
 	if (ual_unlikely(requests - index > UAL_TL_REQUEST_BURST ||
 			 responses - index > UAL_TL_RESPONSE_BURST))

@@ -33,8 +33,9 @@ struct ual_txn {
 	uint64_t auth_tag;         /**< Only on a link with authentication. */
 	uint64_t addr;             /**< Request. */
 
-	uint16_t src;
+	/* Eight bytes, in the order that compressed fields have them. */
 	uint16_t dst;
+	uint16_t src;
 	uint16_t tag;
 	uint8_t vc;
 	uint8_t poison; /**< Bit k: beat k is poisoned, and reads as zeros. */

@@ -15,7 +15,8 @@ ual_isa_best(void)
 	    !__builtin_cpu_supports("pclmul"))
 		return UAL_ISA_PLAIN;
 	if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-	    __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("vpclmulqdq"))
+	    __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vbmi") &&
+	    __builtin_cpu_supports("vpclmulqdq"))
 		return UAL_ISA_AVX512;
 	return UAL_ISA_AVX2;
 #else

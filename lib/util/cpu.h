@@ -11,7 +11,7 @@
 enum ual_isa {
 	UAL_ISA_PLAIN,
 	UAL_ISA_AVX2,   /**< With BMI2 and F16C. */
-	UAL_ISA_AVX512, /**< With BW, DQ, VL and VPCLMULQDQ. */
+	UAL_ISA_AVX512, /**< With BW, DQ, VL, VBMI and VPCLMULQDQ. */
 	UAL_ISA_COUNT
 };
 
@@ -31,7 +31,7 @@ const char *ual_isa_name(enum ual_isa isa);
 #define UAL_TARGET_AVX2 __attribute__((target(UAL_AVX2_FEATURES)))
 #define UAL_TARGET_AVX512 \
 	__attribute__((target(UAL_AVX2_FEATURES ",avx512f,avx512bw,avx512dq,avx512vl," \
-						"vpclmulqdq")))
+						"avx512vbmi,vpclmulqdq")))
 #else
 #define UAL_TARGET_AVX2
 #define UAL_TARGET_AVX512
@@ -59,6 +59,24 @@ const char *ual_isa_name(enum ual_isa isa);
 			return name##_avx2(__VA_ARGS__); \
 		return name##_plain(__VA_ARGS__); \
 	}
+
+/**
+ * The bits of `value` under `from`, moved in order to those under `to`. Only for UAL_ISA_AVX512:
+ * some CPUs with AVX2 take hundreds of cycles over these instructions.
+ */
+static ual_always_inline uint64_t
+ual_move_bits(uint64_t value, uint64_t from, uint64_t to)
+{
+#ifdef __x86_64__
+	__asm__("pext %2, %1, %0" : "=r"(value) : "r"(value), "rm"(from));
+	if ((to & (to + 1)) != 0)
+		__asm__("pdep %2, %1, %0" : "=r"(value) : "r"(value), "rm"(to));
+	return value;
+#else
+	(void)value, (void)from, (void)to;
+	__builtin_unreachable();
+#endif
+}
 
 typedef uint8_t ual_v16 __attribute__((vector_size(16), aligned(1), may_alias));
 typedef uint8_t ual_v32 __attribute__((vector_size(32), aligned(1), may_alias));

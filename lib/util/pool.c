@@ -32,6 +32,8 @@ ual_pool_init(struct ual_pool *pool, size_t object_bytes, size_t capacity)
 	pool->base = ual_reserve(reserved_bytes(pool));
 	if (pool->base == NULL)
 		return -ENOMEM;
+	/* What is in use lies together at the start, so huge pages waste little. */
+	madvise(pool->base, capacity * object_bytes, MADV_HUGEPAGE);
 	pool->fresh = pool->base;
 	pool->bottom = (void **)(pool->base + capacity * object_bytes);
 	pool->top = pool->bottom;

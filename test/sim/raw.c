@@ -3,13 +3,16 @@
 #include "engine/device.h"
 
 static void
+keep(struct ual_link *link, struct ual_txn *txn)
+{
+	ual_txn_push(&UAL_CONTAINER_OF(link, struct sim_raw, link)->arrived[ual_tl_class_of(txn)],
+		     txn);
+}
+
+static void
 on_receive(struct ual_link *link)
 {
-	struct sim_raw *raw = UAL_CONTAINER_OF(link, struct sim_raw, link);
-	struct ual_txn *txn;
-
-	while ((txn = ual_link_next(link)) != NULL)
-		ual_txn_push(&raw->arrived[ual_tl_class_of(txn)], txn);
+	ual_link_dispatch(link, keep, keep);
 }
 
 static void

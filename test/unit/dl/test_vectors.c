@@ -185,7 +185,7 @@ receive_after_reset(const uint8_t *flit)
 	ual_dl_init(&dl, &(struct ual_dl_identity){0}, NULL, counters);
 	ual_dl_enter(&dl, UAL_DL_UP);
 	dl.messages.channels.online = 1U << UAL_CHANNEL_TL;
-	if (ual_dl_receive(&dl, flit, &stream) == -EBADMSG)
+	if (ual_dl_receive(&dl, flit, 1, &stream) == -EBADMSG)
 		return counters[UAL_C_MALFORMED_FLITS] == 1 ? "malformed" : "uncounted";
 	if (stream.end > 0)
 		return "accept";
