@@ -145,6 +145,9 @@ ual_link_dispatch(struct ual_link *link, ual_txn_handler *on_request, ual_txn_ha
 	struct ual_txn *txn = rx->arrived.head;
 
 	rx->arrived.head = incomplete;
+	rx->arrived.length = 0;
+	for (const struct ual_txn *rest = incomplete; rest != NULL; rest = rest->next)
+		rx->arrived.length++;
 	if (incomplete == NULL)
 		rx->arrived.tail = &rx->arrived.head;
 	for (struct ual_txn *next; txn != incomplete; txn = next) {

@@ -161,6 +161,7 @@ settle(struct ual_tl *tl, uint64_t spent_tally, uint64_t returned_tally)
 			error = UAL_TL_NO_CREDIT;
 		if (ual_unlikely(ours->cmd > all->cmd || ours->data > all->data))
 			error = UAL_TL_EXCESS_CREDIT;
+		tl->rx.arrived.length += spent.cmd;
 		tl->counters[cls == UAL_TL_REQUESTS ? UAL_C_RX_REQUESTS : UAL_C_RX_RESPONSES] +=
 			spent.cmd;
 		tl->counters[UAL_C_RX_BEATS] += spent.data;

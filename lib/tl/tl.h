@@ -71,7 +71,7 @@ struct ual_tl_sequence {
 
 struct ual_tl_rx {
 	struct ual_tl_sequence sequence;
-	struct ual_txn_queue arrived; /**< In field order. Its length is not kept. */
+	struct ual_txn_queue arrived; /**< In field order. */
 	struct ual_txn *filling;      /**< The first of those that still lacks data, or NULL. */
 	struct ual_tl_debt debt;
 	unsigned int next_account; /**< The first in line to be repaid. */
