@@ -7,6 +7,7 @@ foreach dir : [
   'bench',
   'carrier',
   'client',
+  'collective',
   'control',
   'dl',
   'engine',

@@ -16,7 +16,7 @@
 
 #include <stdatomic.h>
 
-#include "upli/upli.h"
+#include "collective/collective.h"
 
 #define UAL_QUEUE_ABI 1
 #define UAL_QUEUE_DEPTH 2048
@@ -27,6 +27,7 @@ enum ual_opcode {
 	UAL_OPCODE_GET,     /**< Read `bytes` from `remote` to `local`, at any alignment. */
 	UAL_OPCODE_ATOMIC,  /**< Apply `atomic` to each `size`-byte element of the range. */
 	UAL_OPCODE_PING,    /**< Send a Write Message NOP on this plane. Touches no memory. */
+	UAL_OPCODE_POST,    /**< Post `job` to group `peer` on this plane. No watchdog applies. */
 };
 
 /** The atomic returns the old values. */
@@ -36,6 +37,12 @@ enum ual_opcode {
  * value comes back in the completion.
  */
 #define UAL_SQE_INLINE 0x02
+/**
+ * `peer` is a group, and the operation is a primitive: a put or a non-fetching atomic reaches every
+ * member, and a get reduces them all. For a get `atomic` is ual_group_reduce_attr(), and `remote`
+ * and `bytes` are multiples of 4 and of the element.
+ */
+#define UAL_SQE_GROUP 0x04
 
 /** Addresses are offsets into an accelerator's memory: the peer's for `remote`, else our own. */
 struct ual_sqe {
@@ -47,18 +54,23 @@ struct ual_sqe {
 	uint8_t size;   /**< Of an element: 1, 2, 4 or 8. It divides `remote` and `bytes`. */
 	uint8_t reserved;
 	uint16_t peer;
-	uint64_t remote;
-	uint64_t bytes;   /**< 0 completes at once. */
-	uint64_t local;   /**< The data, or an atomic's operands (for CAS the new values). */
-	uint64_t compare; /**< CAS: the expected values. */
-	uint64_t result;  /**< Where a fetching atomic puts the old values. */
-	uint64_t spare;
+	union {
+		struct {
+			uint64_t remote;
+			uint64_t bytes;   /**< 0 completes at once. */
+			uint64_t local;   /**< The data, or an atomic's operands (for CAS the new
+					     values). */
+			uint64_t compare; /**< CAS: the expected values. */
+			uint64_t result;  /**< Where a fetching atomic puts the old values. */
+		};
+		struct ual_job_descriptor job;
+	};
 };
 
 struct ual_cqe {
 	uint64_t cookie;
 	uint64_t value;  /**< The old value of an inline atomic, zero-extended. */
-	uint32_t status; /**< enum ual_upli_status: the first failure, if any. */
+	uint32_t status; /**< The first failure: enum ual_upli_status or ual_collective_status. */
 	uint32_t reserved[3];
 };
 

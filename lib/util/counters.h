@@ -65,11 +65,15 @@ enum ual_counter_kind {
 	X(RESPONSE_OVERFLOW, response_overflow, DROP, "Switch: responses beyond what 2,048 tags can be owed") \
 	X(TAGS_EXPIRED, tags_expired, DROP, "Switch: tags of a reset port that were never answered") \
 	X(STRAY_RESPONSES, stray_responses, DROP, "Responses that match no open tag") \
+	X(POSTS, posts, TRAFFIC, "Switch: job descriptors received") \
+	X(PRIMITIVES, primitives, TRAFFIC, "Switch: group reduces, writes and atomics received") \
+	X(COLLECTIVE_FAILURES, collective_failures, DROP, "Switch: posts and primitives answered with a failure") \
+	X(COLLECTIVE_STALLS, collective_stalls, STALL, "Switch: times a primitive or job waited for room") \
 	X(OPERATIONS, operations, TRAFFIC, "Accelerator: operations finished") \
 	X(FAILED_OPERATIONS, failed_operations, DROP, "Accelerator: those that ended in an error") \
 	X(TAG_STALLS, tag_stalls, STALL, "Accelerator: times every destination had used its share of tags") \
 	X(WATCHDOG_EXPIRIES, watchdog_expiries, DROP, "Accelerator: requests unanswered for the transaction time-out") \
-	X(LATE_RESPONSES, late_responses, DROP, "Accelerator: responses to those") \
+	X(LATE_RESPONSES, late_responses, DROP, "Responses to requests that had timed out") \
 	X(BAD_RESPONSES, bad_responses, DROP, "Accelerator: responses of the wrong kind or length") \
 	X(TARGET_ABORTS, target_aborts, DROP, "Accelerator: malformed, unsupported or poisoned requests refused") \
 	X(DECODE_ERRORS, decode_errors, DROP, "Accelerator: requests past the end of memory") \
