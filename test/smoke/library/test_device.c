@@ -169,7 +169,7 @@ scribble(struct ual_queue_pair *pair, uint64_t seed)
 			.atomic = sqe->atomic % 11,
 			.size = 1 << sqe->size % 4,
 			.peer = 2 + sqe->peer % 2,
-			.remote = sqe->remote >> sqe->spare % 64 << 3,
+			.remote = sqe->remote >> sqe->job.dst % 64 << 3,
 			.bytes = sqe->bytes >> (48 + sqe->cookie % 16) << 3,
 			.local = sqe->local >> (32 + sqe->reserved % 32),
 			.compare = sqe->compare >> 34,
