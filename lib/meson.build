@@ -6,8 +6,8 @@ foreach dir : [
   'accel',
   'bench',
   'carrier',
-  'client',
   'collective',
+  'client', # Shares sources with collective.
   'control',
   'dl',
   'engine',

@@ -1,0 +1,231 @@
+/* Reductions an element at a time. Written to be checked against the protocol page. */
+#include <math.h>
+
+#include "collective/float_mode.h"
+#include "collective/reduce.h"
+
+#define DOUBLE_FRACTION_BITS 52
+#define DOUBLE_BIAS 1023
+
+/* Magnitudes are encodings without the sign bit. */
+struct format {
+	unsigned int exponent_bits;
+	unsigned int fraction_bits;
+	uint64_t largest;  /* The largest finite magnitude. */
+	uint64_t overflow; /* What anything larger becomes. */
+	uint64_t nan;
+	bool has_infinity;
+};
+
+static const struct format formats[UAL_TYPES] = {
+	[UAL_TYPE_FP16] = {5, 10, 0x7bff, 0x7c00, 0x7e00, true},
+	[UAL_TYPE_FP32] = {8, 23, 0x7f7fffff, 0x7f800000, 0x7fc00000, true},
+	[UAL_TYPE_FP64] = {11, 52, 0x7fefffffffffffff, 0x7ff0000000000000, 0x7ff8000000000000,
+			   true},
+	[UAL_TYPE_BF16] = {8, 7, 0x7f7f, 0x7f80, 0x7fc0, true},
+	[UAL_TYPE_FP8_E4M3] = {4, 3, 0x7e, 0x7e, 0x7f, false},
+	[UAL_TYPE_FP8_E5M2] = {5, 2, 0x7b, 0x7b, 0x7e, true},
+};
+
+union binary64 {
+	double value;
+	uint64_t bits;
+};
+
+static uint64_t
+load(const void *input, size_t offset, unsigned int width)
+{
+	const uint8_t *from = (const uint8_t *)input + offset;
+
+	if (width == 8)
+		return ual_load64(from);
+	if (width == 4)
+		return ual_load32(from);
+	return width == 2 ? from[0] | from[1] << 8 : from[0];
+}
+
+static bool
+is_signed(enum ual_type type)
+{
+	return type == UAL_TYPE_INT8 || type == UAL_TYPE_INT32 || type == UAL_TYPE_INT64;
+}
+
+/* Wraps a value at the type's width, and extends it to 64 bits. */
+static uint64_t
+wrap(enum ual_type type, uint64_t value)
+{
+	unsigned int spare = 64 - 8 * ual_type_bytes(type);
+
+	value <<= spare;
+	return is_signed(type) ? (uint64_t)((int64_t)value >> spare) : value >> spare;
+}
+
+static uint64_t
+integer_step(enum ual_type type, enum ual_reduce_op op, uint64_t a, uint64_t b)
+{
+	bool less = is_signed(type) ? (int64_t)a < (int64_t)b : a < b;
+
+	switch (op) {
+	case UAL_REDUCE_PROD:
+		return a * b;
+	case UAL_REDUCE_MAX:
+		return less ? b : a;
+	case UAL_REDUCE_MIN:
+		return less ? a : b;
+	case UAL_REDUCE_AND:
+		return a & b;
+	case UAL_REDUCE_OR:
+		return a | b;
+	case UAL_REDUCE_XOR:
+		return a ^ b;
+	default:
+		return a + b;
+	}
+}
+
+static uint64_t
+reduce_integer(enum ual_type type, enum ual_reduce_op op, const void *const *inputs,
+	       unsigned int count, size_t offset)
+{
+	unsigned int width = ual_type_bytes(type);
+	uint64_t total = wrap(type, load(inputs[0], offset, width));
+
+	for (unsigned int rank = 1; rank < count; rank++) {
+		uint64_t value = wrap(type, load(inputs[rank], offset, width));
+
+		total = wrap(type, integer_step(type, op, total, value));
+	}
+	if (op != UAL_REDUCE_AVG)
+		return total;
+	return is_signed(type) ? (uint64_t)((int64_t)total / count) : total / count;
+}
+
+static int
+bias(const struct format *format)
+{
+	return (1 << (format->exponent_bits - 1)) - 1;
+}
+
+static double
+power_of_two(int exponent)
+{
+	return (union binary64){.bits = (uint64_t)(exponent + DOUBLE_BIAS) << DOUBLE_FRACTION_BITS}
+		.value;
+}
+
+/* Exact, since a double holds every value of every format. */
+static double
+decode(const struct format *format, uint64_t bits)
+{
+	uint64_t sign = UINT64_C(1) << (format->exponent_bits + format->fraction_bits);
+	uint64_t one = UINT64_C(1) << format->fraction_bits;
+	uint64_t magnitude = bits & ~sign;
+	int exponent = (int)(magnitude >> format->fraction_bits);
+	double value;
+
+	if (format->fraction_bits == DOUBLE_FRACTION_BITS)
+		return (union binary64){.bits = bits}.value;
+	if (magnitude > format->largest)
+		value = format->has_infinity && magnitude == format->largest + 1 ? INFINITY : NAN;
+	else if (exponent == 0)
+		value = (double)magnitude / (double)one * power_of_two(1 - bias(format));
+	else
+		value = (double)(one | (magnitude & (one - 1))) / (double)one *
+			power_of_two(exponent - bias(format));
+	return bits & sign ? -value : value;
+}
+
+/* Rounds to nearest even. The value is one that the format's accumulator holds. */
+static uint64_t
+encode(const struct format *format, double value)
+{
+	uint64_t bits = (union binary64){.value = value}.bits;
+	uint64_t sign = bits >> 63 << (format->exponent_bits + format->fraction_bits);
+	int exponent = (int)(bits << 1 >> (DOUBLE_FRACTION_BITS + 1)) - DOUBLE_BIAS;
+	int lowest = 1 - bias(format);
+	uint64_t magnitude;
+	double steps, rest;
+
+	if (isnan(value))
+		return format->nan;
+	if (format->fraction_bits == DOUBLE_FRACTION_BITS)
+		return bits;
+	if (isinf(value))
+		return sign | format->overflow;
+	if (exponent < lowest)
+		exponent = lowest;
+
+	/* Count units of the last place. A carry out of the fraction raises the exponent. */
+	steps = fabs(value) / power_of_two(exponent - (int)format->fraction_bits);
+	magnitude = (uint64_t)steps;
+	rest = steps - (double)magnitude;
+	if (rest > 0.5 || (rest == 0.5 && magnitude % 2 == 1))
+		magnitude++;
+	magnitude += (uint64_t)(exponent - lowest) << format->fraction_bits;
+	return sign | (magnitude > format->largest ? format->overflow : magnitude);
+}
+
+static double
+float_step(enum ual_reduce_op op, double a, double b)
+{
+	bool less = a < b || (a == b && signbit(a));
+
+	if (isnan(a) || isnan(b))
+		return NAN;
+	switch (op) {
+	case UAL_REDUCE_PROD:
+		return a * b;
+	case UAL_REDUCE_MAX:
+		return less ? b : a;
+	case UAL_REDUCE_MIN:
+		return less ? a : b;
+	default:
+		return a + b;
+	}
+}
+
+/*
+ * Rounds a step's result to the accumulator. A double has over twice a float's digits, so adding,
+ * multiplying or dividing floats by way of one gives what float arithmetic does.
+ */
+static double
+accumulate(enum ual_type type, double value)
+{
+	return type == UAL_TYPE_FP64 ? value : (float)value;
+}
+
+static uint64_t
+reduce_float(enum ual_type type, enum ual_reduce_op op, const void *const *inputs,
+	     unsigned int count, size_t offset)
+{
+	const struct format *format = &formats[type];
+	unsigned int width = ual_type_bytes(type);
+	double total = decode(format, load(inputs[0], offset, width));
+
+	for (unsigned int rank = 1; rank < count; rank++) {
+		double value = decode(format, load(inputs[rank], offset, width));
+
+		total = accumulate(type, float_step(op, total, value));
+	}
+	if (op == UAL_REDUCE_AVG)
+		total = accumulate(type, total / count);
+	return encode(format, total);
+}
+
+void
+ual_reduce_plain(enum ual_type type, enum ual_reduce_op op, void *out, const void *const *inputs,
+		 unsigned int count, size_t bytes)
+{
+	unsigned int width = ual_type_bytes(type);
+	struct ual_float_mode caller;
+
+	ual_float_mode_enter(&caller);
+	for (size_t offset = 0; offset < bytes; offset += width) {
+		uint64_t result = type < UAL_TYPE_FP16
+					  ? reduce_integer(type, op, inputs, count, offset)
+					  : reduce_float(type, op, inputs, count, offset);
+
+		memcpy((uint8_t *)out + offset, &result, width);
+	}
+	ual_float_mode_leave(&caller);
+}
