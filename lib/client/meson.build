@@ -15,7 +15,7 @@ libualpod = shared_library('ualpod',
   gnu_symbol_visibility: 'hidden',
   version: '1.0.0',
   install: true)
-install_headers('ualpod.h')
+install_headers('ualpod.h', 'ualpod_coll.h')
 import('pkgconfig').generate(libualpod, description: 'Use an emulated UALink accelerator')
 
 # For a program that uses the library as any other would, with #include <ualpod.h>.
