@@ -4,6 +4,8 @@ smoke_tests = [
   'check',
   'cli',
   'control',
+  'docs',
+  'hop',
   'network',
   'run',
   'transfer',

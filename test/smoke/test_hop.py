@@ -1,0 +1,37 @@
+"""bench hop. Its speed depends on the machine, so only its counts and checks are asserted."""
+
+import pytest
+
+QUICK = ("-D", "5ms")
+BYTES = {"write256": 256, "read256": 256, "write64": 64, "atomic8": 8}
+
+
+@pytest.mark.parametrize("isa", ["plain", "avx2", "avx512"])
+def test_every_pattern_at_each_level_of_vector_code(ualpod, isa):
+    rows = ualpod.json("bench", "hop", *QUICK, env={"UALPOD_ISA": isa})["rows"]
+    assert [(row["pattern"], row["bytes"]) for row in rows] == list(BYTES.items())
+    for row in rows:
+        assert row["wrong"] == 0 and row["ports"] == 8 and row["limit_gbps"] > 0
+        assert row["gbps"] == pytest.approx(row["mops"] * row["bytes"] * 8 / 1000, rel=1e-3)
+        assert row["ratio"] == pytest.approx(row["gbps"] / row["limit_gbps"], rel=1e-3)
+        assert row["wire_bytes"] > row["bytes"]
+
+
+@pytest.mark.parametrize("ports, mtu, flits", [(2, 664, 1), (64, 1500, 2)])
+def test_ports_and_mtu(ualpod, ports, mtu, flits):
+    row, = ualpod.json("bench", "hop", *QUICK, "--pattern", "read256", "--ports", ports,
+                       "--mtu", mtu)["rows"]
+    assert (row["pattern"], row["ports"], row["wrong"]) == ("read256", ports, 0)
+    assert 1 <= row["flits_per_frame"] <= flits
+
+
+def test_the_table(ualpod):
+    lines = ualpod.run("bench", "hop", *QUICK).stdout.splitlines()
+    rows = [line.split() for line in lines[-len(BYTES):]]
+    assert [(row[0], row[-1]) for row in rows] == [(name, "0") for name in BYTES]
+
+
+@pytest.mark.parametrize("option, value", [("--pattern", "write"), ("--ports", 1), ("--mtu", 663)])
+def test_bad_input(ualpod, option, value):
+    result = ualpod.run("bench", "hop", option, value, status=2)
+    assert option in result.stderr and result.stdout == ""
