@@ -1,31 +1,12 @@
 /* Reductions an element at a time. Written to be checked against the protocol page. */
 #include <math.h>
 
+#include "collective/element.h"
 #include "collective/float_mode.h"
 #include "collective/reduce.h"
 
 #define DOUBLE_FRACTION_BITS 52
 #define DOUBLE_BIAS 1023
-
-/* Magnitudes are encodings without the sign bit. */
-struct format {
-	unsigned int exponent_bits;
-	unsigned int fraction_bits;
-	uint64_t largest;  /* The largest finite magnitude. */
-	uint64_t overflow; /* What anything larger becomes. */
-	uint64_t nan;
-	bool has_infinity;
-};
-
-static const struct format formats[UAL_TYPES] = {
-	[UAL_TYPE_FP16] = {5, 10, 0x7bff, 0x7c00, 0x7e00, true},
-	[UAL_TYPE_FP32] = {8, 23, 0x7f7fffff, 0x7f800000, 0x7fc00000, true},
-	[UAL_TYPE_FP64] = {11, 52, 0x7fefffffffffffff, 0x7ff0000000000000, 0x7ff8000000000000,
-			   true},
-	[UAL_TYPE_BF16] = {8, 7, 0x7f7f, 0x7f80, 0x7fc0, true},
-	[UAL_TYPE_FP8_E4M3] = {4, 3, 0x7e, 0x7e, 0x7f, false},
-	[UAL_TYPE_FP8_E5M2] = {5, 2, 0x7b, 0x7b, 0x7e, true},
-};
 
 union binary64 {
 	double value;
@@ -44,12 +25,6 @@ load(const void *input, size_t offset, unsigned int width)
 	return width == 2 ? from[0] | from[1] << 8 : from[0];
 }
 
-static bool
-is_signed(enum ual_type type)
-{
-	return type == UAL_TYPE_INT8 || type == UAL_TYPE_INT32 || type == UAL_TYPE_INT64;
-}
-
 /* Wraps a value at the type's width, and extends it to 64 bits. */
 static uint64_t
 wrap(enum ual_type type, uint64_t value)
@@ -57,13 +32,14 @@ wrap(enum ual_type type, uint64_t value)
 	unsigned int spare = 64 - 8 * ual_type_bytes(type);
 
 	value <<= spare;
-	return is_signed(type) ? (uint64_t)((int64_t)value >> spare) : value >> spare;
+	return ual_type_is_signed_integer(type) ? (uint64_t)((int64_t)value >> spare)
+						: value >> spare;
 }
 
 static uint64_t
 integer_step(enum ual_type type, enum ual_reduce_op op, uint64_t a, uint64_t b)
 {
-	bool less = is_signed(type) ? (int64_t)a < (int64_t)b : a < b;
+	bool less = ual_type_is_signed_integer(type) ? (int64_t)a < (int64_t)b : a < b;
 
 	switch (op) {
 	case UAL_REDUCE_PROD:
@@ -97,13 +73,8 @@ reduce_integer(enum ual_type type, enum ual_reduce_op op, const void *const *inp
 	}
 	if (op != UAL_REDUCE_AVG)
 		return total;
-	return is_signed(type) ? (uint64_t)((int64_t)total / count) : total / count;
-}
-
-static int
-bias(const struct format *format)
-{
-	return (1 << (format->exponent_bits - 1)) - 1;
+	return ual_type_is_signed_integer(type) ? (uint64_t)((int64_t)total / count)
+						: total / count;
 }
 
 static double
@@ -115,9 +86,9 @@ power_of_two(int exponent)
 
 /* Exact, since a double holds every value of every format. */
 static double
-decode(const struct format *format, uint64_t bits)
+decode(const struct ual_float_format *format, uint64_t bits)
 {
-	uint64_t sign = UINT64_C(1) << (format->exponent_bits + format->fraction_bits);
+	uint64_t sign = ual_float_sign(format);
 	uint64_t one = UINT64_C(1) << format->fraction_bits;
 	uint64_t magnitude = bits & ~sign;
 	int exponent = (int)(magnitude >> format->fraction_bits);
@@ -126,23 +97,23 @@ decode(const struct format *format, uint64_t bits)
 	if (format->fraction_bits == DOUBLE_FRACTION_BITS)
 		return (union binary64){.bits = bits}.value;
 	if (magnitude > format->largest)
-		value = format->has_infinity && magnitude == format->largest + 1 ? INFINITY : NAN;
+		value = magnitude > format->last ? NAN : INFINITY;
 	else if (exponent == 0)
-		value = (double)magnitude / (double)one * power_of_two(1 - bias(format));
+		value = (double)magnitude / (double)one * power_of_two(1 - ual_float_bias(format));
 	else
 		value = (double)(one | (magnitude & (one - 1))) / (double)one *
-			power_of_two(exponent - bias(format));
+			power_of_two(exponent - ual_float_bias(format));
 	return bits & sign ? -value : value;
 }
 
 /* Rounds to nearest even. The value is one that the format's accumulator holds. */
 static uint64_t
-encode(const struct format *format, double value)
+encode(const struct ual_float_format *format, double value)
 {
 	uint64_t bits = (union binary64){.value = value}.bits;
-	uint64_t sign = bits >> 63 << (format->exponent_bits + format->fraction_bits);
+	uint64_t sign = signbit(value) ? ual_float_sign(format) : 0;
 	int exponent = (int)(bits << 1 >> (DOUBLE_FRACTION_BITS + 1)) - DOUBLE_BIAS;
-	int lowest = 1 - bias(format);
+	int lowest = 1 - ual_float_bias(format);
 	uint64_t magnitude;
 	double steps, rest;
 
@@ -198,7 +169,7 @@ static uint64_t
 reduce_float(enum ual_type type, enum ual_reduce_op op, const void *const *inputs,
 	     unsigned int count, size_t offset)
 {
-	const struct format *format = &formats[type];
+	const struct ual_float_format *format = &ual_float_formats[type];
 	unsigned int width = ual_type_bytes(type);
 	double total = decode(format, load(inputs[0], offset, width));
 
@@ -221,9 +192,9 @@ ual_reduce_plain(enum ual_type type, enum ual_reduce_op op, void *out, const voi
 
 	ual_float_mode_enter(&caller);
 	for (size_t offset = 0; offset < bytes; offset += width) {
-		uint64_t result = type < UAL_TYPE_FP16
-					  ? reduce_integer(type, op, inputs, count, offset)
-					  : reduce_float(type, op, inputs, count, offset);
+		uint64_t result = ual_type_is_float(type)
+					  ? reduce_float(type, op, inputs, count, offset)
+					  : reduce_integer(type, op, inputs, count, offset);
 
 		memcpy((uint8_t *)out + offset, &result, width);
 	}

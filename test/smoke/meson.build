@@ -1,5 +1,6 @@
 # Each NAME here is test_NAME.py, run by pytest against the built programs.
 smoke_tests = [
+  'arithmetic',
   'bench',
   'check',
   'cli',
@@ -11,6 +12,8 @@ smoke_tests = [
   'transfer',
 ]
 
+reduce_driver = executable('reduce_driver', 'reduce_driver.c', dependencies: lib_ual)
+
 # Debian's pytest belongs to Debian's Python, whichever comes first in $PATH.
 python = find_program('/usr/bin/python3', 'python3')
 
@@ -19,7 +22,7 @@ foreach name : smoke_tests
     args: ['-B', '-m', 'pytest', '-q', '-rs', '-p', 'no:cacheprovider',
       files('test_@0@.py'.format(name))],
     env: {'UALPOD': ualpod.full_path(), 'PYTEST_DISABLE_PLUGIN_AUTOLOAD': '1'},
-    depends: [ualpod, example_hello], suite: 'smoke', timeout: 600)
+    depends: [ualpod, example_hello, reduce_driver], suite: 'smoke', timeout: 600)
 endforeach
 
 subdir('library')

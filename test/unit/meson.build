@@ -3,6 +3,7 @@ unit_tests = {
   'bench': files('bench/test_stats.c'),
   'carrier': files('carrier/partner.c', 'carrier/test_bring_up.c', 'carrier/test_flits.c',
     'carrier/test_frame.c'),
+  'collective': files('collective/test_encoding.c', 'collective/test_reduce.c'),
   'control': files('control/test_service.c'),
   'dl': files('dl/test_flit.c', 'dl/test_message.c', 'dl/test_vectors.c'),
   'host': files('host/test_allocator.c', 'host/test_host.c', 'host/test_mailbox.c'),
