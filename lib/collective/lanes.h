@@ -26,10 +26,10 @@ typedef uint32_t unaligned_vec __attribute__((vector_size(VECTOR_BYTES), aligned
 
 /* `a infix b` on integer lanes as wide as the type. `sign` is vu or vs. */
 #define LANEWISE(type, sign, a, infix, b) \
-	(ual_type_bytes(type) == 1   ? (vec)((sign##8)(a) infix(sign##8)(b)) \
-	 : ual_type_bytes(type) == 2 ? (vec)((sign##16)(a) infix(sign##16)(b)) \
-	 : ual_type_bytes(type) == 4 ? (vec)((sign##32)(a) infix(sign##32)(b)) \
-				     : (vec)((sign##64)(a) infix(sign##64)(b)))
+	(ual_type_bytes(type) == 1   ? (vec)((sign##8)(a)infix(sign##8)(b)) \
+	 : ual_type_bytes(type) == 2 ? (vec)((sign##16)(a)infix(sign##16)(b)) \
+	 : ual_type_bytes(type) == 4 ? (vec)((sign##32)(a)infix(sign##32)(b)) \
+				     : (vec)((sign##64)(a)infix(sign##64)(b)))
 
 /* `value` in every lane. It must fit. */
 VECTOR_INLINE vec
