@@ -94,7 +94,7 @@ Test(rates, two_way_writes_pack_well)
 	for (unsigned int mtu = 1500; mtu <= 9000; mtu += 7500) {
 		check_efficiency((struct sim_config){.mtu = mtu, .direct = true}, 0, UAL_BLOCK);
 		check_efficiency((struct sim_config){.mtu = mtu}, 200000, UAL_BLOCK);
-		/* Behind a slower switch, a queue of single writes is too short to saturate. */
+		check_efficiency((struct sim_config){.mtu = mtu}, 100000, UAL_BLOCK);
 		check_efficiency((struct sim_config){.mtu = mtu}, 100000, UAL_PAGE);
 	}
 }

@@ -5,10 +5,10 @@ unit_tests = {
     'carrier/test_frame.c'),
   'collective': files('collective/test_encoding.c', 'collective/test_reduce.c'),
   'control': files('control/test_service.c'),
-  'dl': files('dl/test_flit.c', 'dl/test_message.c', 'dl/test_vectors.c'),
+  'dl': files('dl/test_batch.c', 'dl/test_flit.c', 'dl/test_message.c', 'dl/test_vectors.c'),
   'host': files('host/test_allocator.c', 'host/test_host.c', 'host/test_mailbox.c'),
   'pod': files('pod/test_errors.c', 'pod/test_pod.c'),
-  'tl': files('tl/test_packer.c', 'tl/test_vectors.c'),
+  'tl': files('tl/test_packer.c', 'tl/test_usual.c', 'tl/test_vectors.c'),
   'util': files('util/test_pool.c', 'util/test_timer.c', 'util/test_units.c'),
 }
 
