@@ -60,7 +60,7 @@ static uint32_t
 basic_word(const struct ual_dl_messages *messages, enum ual_dl_basic what, bool ack)
 {
 	const struct ual_dl_identity *self = &messages->self;
-	uint32_t word = ual_bits(UAL_DM_ACK, ack);
+	uint32_t word = ack ? ual_bits(UAL_DM_ACK, 1) : 0;
 
 	switch (what) {
 	case UAL_DL_RATE:

@@ -32,7 +32,7 @@ void ual_dl_pack(uint8_t *body, struct ual_tl_stream *stream, const struct ual_d
 
 /**
  * Packs up to UAL_DL_BATCH bodies, and seals them as consecutive flits. The stream must reach into
- * the last, unless there are `words`, and then there is only one.
+ * the last, unless there are `words`, and then there is only one. Bodies start on cache lines.
  */
 void ual_dl_pack_and_seal(uint8_t *flits, unsigned int count, uint8_t *const *bodies,
 			  const uint32_t *headers, struct ual_tl_stream *stream,

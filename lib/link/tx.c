@@ -47,6 +47,8 @@ gather(struct ual_link *link, struct ual_tl_stream *stream, unsigned int sectors
 		ual_link_check_up(link);
 }
 
+_Static_assert(UAL_CARRIER_MAX_UNITS <= UAL_DL_BATCH, "a frame is sealed as one batch");
+
 /* Packs and seals up to `room` new payload flits from the stream, and returns how many. */
 static unsigned int
 put_stream(struct ual_link *link, uint8_t *flits, const struct ual_dl_words *words,

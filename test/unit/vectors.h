@@ -10,10 +10,10 @@
 
 /** Declares `item` and runs a statement for each member of an array. */
 #define FOR_EACH_ITEM(item, array) \
-	for (json_t * item, *item##_all = (array), *item##_once = item##_all; item##_once != NULL; \
-	     item##_once = NULL) \
+	for (json_t * (item), *item##_all = (array), *item##_once = item##_all; \
+	     item##_once != NULL; item##_once = NULL) \
 		for (size_t item##_index = 0; \
-		     (item = json_array_get(item##_all, item##_index)) != NULL; item##_index++)
+		     ((item) = json_array_get(item##_all, item##_index)) != NULL; item##_index++)
 
 /** A subfield under its name in the vectors. A NULL name ends a table of them. */
 struct named_bits {

@@ -54,7 +54,7 @@ void send_payload(void);
 /** Checks all the flits sent during the last step, however they were framed. */
 #define EXPECT(...) expect_flits(FLITS(__VA_ARGS__), __LINE__)
 #define EXPECT_SILENCE() assert_equal(rig.frames, 0)
-void expect_flits(const uint32_t *flits, unsigned int count, int line);
+void expect_flits(const uint32_t *expected, unsigned int count, int line);
 
 /** How many of the flits sent during the last step had this op. */
 unsigned int sent_with_op(enum ual_dl_op op);

@@ -2,7 +2,7 @@
 #include "tl/usual.h"
 #include "unit/tl/pair.h"
 
-/* One transaction in this many may be anything at all. */
+/* One transaction in this many may be anything at all, and one in this many poisoned. */
 static unsigned int rarity;
 
 static void
@@ -20,6 +20,8 @@ mostly_usual(struct ual_txn *txn, enum ual_tl_class cls, uint64_t *seed)
 		txn->addr %= UINT64_C(4) << UAL_REGION_BITS;
 		txn->asi = txn->metadata = txn->poison = 0;
 	}
+	if (below(seed, rarity) == 0)
+		txn->poison = below(seed, 1U << ual_txn_beats(txn));
 }
 
 /* Mostly the defaults; else a pool that runs dry, perhaps with VC credits behind it. */
@@ -124,7 +126,7 @@ damage_control(uint64_t *seed, uint8_t *half)
 {
 	const uint32_t response = ual_tl_encode_crsp(&(struct ual_txn){0}, true);
 
-	switch (below(seed, 4)) {
+	switch (below(seed, 5)) {
 	case 0: /* A response of any form, with any reserved bits. */
 		ual_store32(half + UAL_SECTOR * below(seed, UAL_CONTROL_SECTORS),
 			    (response | below(seed, 16)) ^ below(seed, 2) << 28);
@@ -133,6 +135,11 @@ damage_control(uint64_t *seed, uint8_t *half)
 		for (unsigned int at = 0; at < UAL_HALF_FLIT; at += UAL_SECTOR)
 			if (ual_load32(half + at) == 0)
 				ual_store32(half + at, response);
+		break;
+	case 2: /* A request that may run out of its block. */
+		if (ual_tl_usual_request(ual_load64(half)))
+			ual_store64(half,
+				    ual_load64(half) ^ ual_bits(UAL_CREQ_ADDR, below(seed, 4)));
 		break;
 	default:
 		half[below(seed, UAL_TL_FLIT)] ^= 1U << below(seed, 8);
@@ -224,6 +231,9 @@ check_receiver(uint64_t *seed, struct tally *tally)
 	for (unsigned int turns = 1 + below(seed, 12); turns-- > 0;) {
 		transmit(&b, some_flits(seed), false);
 		receive(&b, &a, false);
+		/* A sender that forgets its last burst may break the rate limit. */
+		if (turns == 0)
+			a.end.tl.tx.sequence.drained[below(seed, 2)] = 0;
 		transmit(&a, some_flits(seed), false);
 		if (turns == 0)
 			damage(seed);
