@@ -63,6 +63,19 @@ fields_sent(const struct side *side)
 	return side->end.counters[UAL_C_TX_REQUESTS] + side->end.counters[UAL_C_TX_RESPONSES];
 }
 
+static unsigned int
+poisoned_beats(const struct side *side, unsigned int count)
+{
+	unsigned int beats = 0;
+	struct ual_txn txn;
+
+	for (unsigned int i = 0; i < UAL_TL_CLASSES * count; i++) {
+		make_txn(side, &txn, i / count, i % count);
+		beats += __builtin_popcount(txn.poison);
+	}
+	return beats;
+}
+
 /* Returns the fields that can only have left by the usual path. */
 static uint64_t
 check_sender(uint64_t *seed, unsigned int count)
@@ -93,6 +106,7 @@ check_sender(uint64_t *seed, unsigned int count)
 	assert_equal(a.end.counters[UAL_C_TX_REQUESTS], count);
 	assert_equal(a.end.counters[UAL_C_TX_RESPONSES], count);
 	assert_equal(a.end.counters[UAL_C_TX_BEATS], b.end.counters[UAL_C_RX_BEATS]);
+	assert_equal(b.end.counters[UAL_C_POISONED_HALVES], 2 * poisoned_beats(&a, count));
 	assert_equal(ual_pool_in_use(&a.end.pool) + ual_pool_in_use(&b.end.pool), 0);
 	return usual;
 }
