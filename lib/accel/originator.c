@@ -28,6 +28,19 @@ release(struct ual_op *op)
 		ual_queue_complete(op);
 }
 
+/* Whether an operation is one request that has no address. */
+static inline bool
+is_single(const struct ual_op *op)
+{
+	return op->sqe.opcode >= UAL_OPCODE_PING;
+}
+
+static inline bool
+is_collective(const struct ual_op *op)
+{
+	return op->target >= UAL_MAX_ACCELERATORS;
+}
+
 /* Moves the cursor on to a page of this plane. Returns whether the operation has bytes there. */
 static inline bool
 seek(const struct ual_port *port, struct ual_op *op)
@@ -54,7 +67,7 @@ arm_watchdog(struct ual_port *port)
 static void
 join_flow(struct ual_originator *self, struct ual_op *op)
 {
-	struct ual_flow *flow = &self->flows[op->sqe.peer][op->sqe.vc];
+	struct ual_flow *flow = &self->flows[op->target][op->sqe.vc];
 
 	op->next = NULL;
 	if (flow->head != NULL) {
@@ -92,15 +105,18 @@ ual_originator_submit(struct ual_port *port, struct ual_op *op)
 	op->cursor = op->sqe.remote;
 	op->value = 0;
 	op->open = 1;
+	op->target = op->sqe.peer;
+	if (op->sqe.opcode == UAL_OPCODE_POST || op->sqe.flags & UAL_SQE_GROUP)
+		op->target += UAL_MAX_ACCELERATORS;
 	op->status = UAL_STATUS_OKAY;
 	if (ual_unlikely(!ual_sqe_valid(port, &op->sqe))) {
 		link->counters[UAL_C_BAD_DESCRIPTORS]++;
 		op->status = UAL_STATUS_INVALID;
 	} else if (ual_unlikely(!link->up && link->context->now >= port->originator.grace_ends)) {
 		op->status = UAL_STATUS_LINK_DOWN;
-	} else if (ual_unlikely(port->partner != UAL_SWITCH_ID && op->sqe.peer != port->partner)) {
-		op->status = UAL_STATUS_CMPTO;
-	} else if (op->sqe.opcode == UAL_OPCODE_PING || seek(port, op)) {
+	} else if (ual_unlikely(port->partner != UAL_SWITCH_ID && op->target != port->partner)) {
+		op->status = is_collective(op) ? UAL_STATUS_NOT_MEMBER : UAL_STATUS_CMPTO;
+	} else if (is_single(op) || seek(port, op)) {
 		join_flow(&port->originator, op);
 		if (port->originator.watchdog.when == UAL_NEVER)
 			arm_watchdog(port);
@@ -110,28 +126,47 @@ ual_originator_submit(struct ual_port *port, struct ual_op *op)
 	release(op);
 }
 
+/*
+ * The stack that an operation's next tag comes from; NULL if it must wait. The switch uses our
+ * upper tags for jobs, as requests from us to ourselves, so our own such requests keep to the lower
+ * ones. All others take those last.
+ */
+static inline struct ual_free_tags *
+tags_for(struct ual_port *port, const struct ual_op *op)
+{
+	struct ual_originator *self = &port->originator;
+	bool lower_only = op->target == port->id || op->sqe.flags & UAL_SQE_GROUP;
+	struct ual_free_tags *free = &self->free[!lower_only && self->free[1].count > 0];
+	unsigned int left = self->budget - self->open;
+
+	if (lower_only)
+		left = ual_min(left, free->count);
+	return self->open_to[op->target] < left ? free : NULL;
+}
+
 /* Makes an operation's next request. Returns whether it has more to make. */
 static inline bool
-issue(struct ual_port *port, struct ual_op *op, int *halves)
+issue(struct ual_port *port, struct ual_op *op, struct ual_free_tags *free, int *halves)
 {
 	struct ual_originator *self = &port->originator;
 	struct ual_txn *txn = ual_link_new_txn(&port->link);
 	struct ual_tag *tag;
 
-	txn->tag = self->free_tags[self->open++];
+	txn->tag = free->tag[--free->count];
+	self->open++;
 	tag = &self->tags[txn->tag];
 	ual_op_request(port, op, txn, tag);
 	tag->op = op;
-	tag->peer = op->sqe.peer;
+	tag->target = op->target;
 	tag->state = UAL_TAG_OPEN;
 	tag->missing = (1U << tag->beats) - 1;
 	tag->tick = self->tick;
-	self->open_to[tag->peer]++;
+	self->open_to[tag->target]++;
 	op->open++;
 	op->cursor += tag->bytes;
 	*halves -= (int)ual_max(txn->halves, 2);
 	ual_tl_send(&port->link.tl, UAL_TL_REQUESTS, txn);
-	return op->sqe.opcode != UAL_OPCODE_PING && seek(port, op);
+	return !is_single(op) && seek(port, op);
 }
 
 /* Gives a flow its turn. Returns whether it did anything. */
@@ -139,16 +174,17 @@ static inline bool
 serve(struct ual_port *port, struct ual_flow *flow, int *halves)
 {
 	struct ual_originator *self = &port->originator;
-	const uint16_t *held = &self->open_to[flow->head->sqe.peer];
 	unsigned int turn;
 
 	for (turn = 0; turn < TURN && flow->head != NULL; turn++) {
 		struct ual_op *op = flow->head;
 
 		if (ual_likely(op->status == UAL_STATUS_OKAY)) {
-			if (*held >= self->budget - self->open)
+			struct ual_free_tags *free = tags_for(port, op);
+
+			if (free == NULL)
 				break;
-			if (issue(port, op, halves))
+			if (issue(port, op, free, halves))
 				continue;
 		}
 		flow->head = op->next;
@@ -182,6 +218,14 @@ ual_originator_fill(struct ual_link *link, unsigned int flits)
 }
 
 static inline void
+free_tag(struct ual_originator *self, unsigned int index)
+{
+	struct ual_free_tags *free = &self->free[index >= UAL_FIRST_JOB_TAG];
+
+	free->tag[free->count++] = index;
+}
+
+static inline void
 close_tag(struct ual_originator *self, unsigned int index)
 {
 	struct ual_tag *tag = &self->tags[index];
@@ -189,13 +233,16 @@ close_tag(struct ual_originator *self, unsigned int index)
 	if (ual_likely(tag->state == UAL_TAG_OPEN))
 		release(tag->op);
 	tag->state = UAL_TAG_FREE;
-	self->open_to[tag->peer]--;
-	self->free_tags[--self->open] = index;
+	self->open_to[tag->target]--;
+	self->open--;
+	free_tag(self, index);
 }
 
 static unsigned int
-known_status(unsigned int status)
+known_status(const struct ual_op *op, unsigned int status)
 {
+	if (is_collective(op) && status <= UAL_STATUS_VOTED_NO)
+		return status;
 	switch (status) {
 	case UAL_STATUS_DECODE_ERROR:
 	case UAL_STATUS_PROTECTION_VIOLATION:
@@ -233,7 +280,7 @@ ual_originator_response(struct ual_port *port, const struct ual_txn *response)
 		counters[UAL_C_LATE_RESPONSES]++;
 	} else if (ual_unlikely(response->status != UAL_STATUS_OKAY)) {
 		tick_off(tag, response);
-		fail(tag->op, known_status(response->status));
+		fail(tag->op, known_status(tag->op, response->status));
 	} else if (ual_unlikely(!tick_off(tag, response))) {
 		counters[UAL_C_BAD_RESPONSES]++;
 		fail(tag->op, UAL_STATUS_TARGET_ABORT);
@@ -297,7 +344,8 @@ on_watchdog(struct ual_timer *timer)
 		struct ual_tag *tag = &self->tags[index];
 
 		left -= tag->state != UAL_TAG_FREE;
-		if (tag->state != UAL_TAG_OPEN)
+		/* A post waits for the other members; the switch times it. */
+		if (tag->state != UAL_TAG_OPEN || tag->op->sqe.opcode == UAL_OPCODE_POST)
 			continue;
 		if (!overdue(self, tag->tick)) {
 			watching = true;
@@ -352,8 +400,8 @@ ual_originator_init(struct ual_port *port)
 {
 	struct ual_originator *self = &port->originator;
 
-	for (unsigned int i = 0; i < UAL_TAGS; i++)
-		self->free_tags[i] = i;
+	for (unsigned int i = UAL_TAGS; i-- > 0;)
+		free_tag(self, i);
 	ual_timer_init(&self->watchdog, on_watchdog);
 	ual_timer_init(&self->grace, on_grace_over);
 	start_grace(port);

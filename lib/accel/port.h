@@ -4,6 +4,9 @@
 #include "accel/accel.h"
 #include "engine/device.h"
 
+/** Peers, and after them groups. */
+#define UAL_TARGETS (UAL_MAX_ACCELERATORS + UAL_MAX_GROUPS)
+
 /** A client's operation, or the part of it that falls to this plane. */
 struct ual_op {
 	struct ual_sqe sqe; /**< Our own copy, already checked. */
@@ -12,6 +15,7 @@ struct ual_op {
 	uint64_t cursor; /**< The next remote address to ask for. */
 	uint64_t value;
 	uint16_t open; /**< Its requests that await an answer, plus 1 while it is on a flow. */
+	uint16_t target;
 	uint8_t status;
 };
 
@@ -33,7 +37,7 @@ struct ual_tag {
 	struct ual_op *op;
 	uint64_t addr; /**< The first byte wanted, which need not be ReqAddr. */
 	uint16_t bytes;
-	uint16_t peer;
+	uint16_t target;
 	uint8_t state;   /**< enum ual_tag_state */
 	uint8_t beats;   /**< Of the answer; 0 for a write response. */
 	uint8_t missing; /**< Bit k: beat k has not come. */
@@ -52,10 +56,14 @@ struct ual_originator {
 	struct ual_timer grace; /**< Ends the wait for a link that is down. */
 	uint64_t grace_ends;
 
-	uint16_t free_tags[UAL_TAGS]; /**< A stack, from index `open` up. */
-	uint16_t open_to[UAL_MAX_ACCELERATORS];
+	/** Those below UAL_FIRST_JOB_TAG, and the rest. */
+	struct ual_free_tags {
+		unsigned int count;
+		uint16_t tag[UAL_TAGS / 2];
+	} free[2];
+	uint16_t open_to[UAL_TARGETS];
 	struct ual_tag tags[UAL_TAGS];
-	struct ual_flow flows[UAL_MAX_ACCELERATORS][UAL_VCS];
+	struct ual_flow flows[UAL_TARGETS][UAL_VCS];
 };
 
 /** A range that the last export check found a peer to have. */

@@ -1,6 +1,6 @@
 /* What each kind of operation looks like on the wire (doc/protocol/upli.md parts 6 and 7). */
+#include "upli/request.h"
 #include "accel/port.h"
-#include "util/cpu.h"
 
 static bool
 is_local(const struct ual_port *port, uint64_t addr, uint64_t bytes)
@@ -11,9 +11,12 @@ is_local(const struct ual_port *port, uint64_t addr, uint64_t bytes)
 static bool
 atomic_valid(const struct ual_port *port, const struct ual_sqe *sqe)
 {
+	unsigned int allowed =
+		UAL_SQE_INLINE | (sqe->flags & UAL_SQE_GROUP ? UAL_SQE_GROUP : UAL_SQE_FETCH);
+
 	if (sqe->atomic >= UAL_UPLI_ATOMIC_COUNT || sqe->size > 8 ||
 	    __builtin_popcount(sqe->size) != 1 || (sqe->remote | sqe->bytes) % sqe->size != 0 ||
-	    sqe->flags & ~(UAL_SQE_FETCH | UAL_SQE_INLINE))
+	    sqe->flags & ~allowed)
 		return false;
 	if (sqe->flags & UAL_SQE_INLINE)
 		return sqe->bytes == sqe->size;
@@ -22,20 +25,37 @@ atomic_valid(const struct ual_port *port, const struct ual_sqe *sqe)
 	       (!(sqe->flags & UAL_SQE_FETCH) || is_local(port, sqe->result, sqe->bytes));
 }
 
+static bool
+group_reduce_valid(const struct ual_sqe *sqe)
+{
+	unsigned int type = sqe->atomic & 0xf;
+
+	return ual_reduction_valid(type, sqe->atomic >> 4) &&
+	       (sqe->remote | sqe->bytes) % ual_max(ual_type_bytes(type), UAL_DW) == 0;
+}
+
 bool
 ual_sqe_valid(const struct ual_port *port, const struct ual_sqe *sqe)
 {
-	if (sqe->peer >= UAL_MAX_ACCELERATORS || sqe->vc >= UAL_VCS ||
-	    sqe->remote > UAL_ADDR_LIMIT || sqe->bytes > UAL_ADDR_LIMIT - sqe->remote)
+	if (sqe->peer >= UAL_MAX_ACCELERATORS || sqe->vc >= UAL_VCS)
+		return false;
+	/* The switch judges a job, and reaches our memory only by requests that are checked. */
+	if (ual_unlikely(sqe->opcode == UAL_OPCODE_POST))
+		return sqe->flags == 0;
+	if (sqe->remote > UAL_ADDR_LIMIT || sqe->bytes > UAL_ADDR_LIMIT - sqe->remote)
 		return false;
 	switch (sqe->opcode) {
 	case UAL_OPCODE_PUT:
 	case UAL_OPCODE_GET:
-		return sqe->flags == 0 && is_local(port, sqe->local, sqe->bytes);
+		if (ual_unlikely(sqe->flags != 0) &&
+		    (sqe->flags != UAL_SQE_GROUP ||
+		     (sqe->opcode == UAL_OPCODE_GET && !group_reduce_valid(sqe))))
+			return false;
+		return is_local(port, sqe->local, sqe->bytes);
 	case UAL_OPCODE_ATOMIC:
 		return atomic_valid(port, sqe);
 	default:
-		return sqe->opcode == UAL_OPCODE_PING;
+		return sqe->opcode == UAL_OPCODE_PING && !(sqe->flags & UAL_SQE_GROUP);
 	}
 }
 
@@ -44,61 +64,6 @@ static inline uint8_t *
 local_at(const struct ual_port *port, const struct ual_sqe *sqe, uint64_t array, uint64_t remote)
 {
 	return port->memory.base + array + (remote - sqe->remote);
-}
-
-/* Addresses the DWs that hold the tag's bytes. */
-static inline void
-address(struct ual_txn *txn, const struct ual_tag *tag, unsigned int cmd)
-{
-	txn->cmd = cmd;
-	txn->addr = tag->addr - tag->addr % UAL_DW;
-	txn->len = (tag->addr % UAL_DW + tag->bytes - 1) / UAL_DW;
-}
-
-/* Gives a request `beats` of zeros, with no byte enabled. */
-static void
-blank_beats(struct ual_txn *txn, unsigned int beats)
-{
-	txn->num_beats = beats - 1;
-	txn->halves = ual_request_halves(txn->cmd, txn->num_beats);
-	memset(txn->data, 0, (size_t)txn->halves * UAL_HALF_FLIT);
-}
-
-static void
-put_enabled_bytes(struct ual_txn *txn, const struct ual_tag *tag, const void *from)
-{
-	unsigned int first = tag->addr % UAL_BEAT, beats = ual_beats(tag->addr, tag->bytes);
-
-	blank_beats(txn, beats);
-	memcpy(txn->data + first, from, tag->bytes);
-	for (unsigned int beat = 0; beat < beats; beat++)
-		ual_store64(txn->data + ual_request_enables_at(txn, beat),
-			    ual_lanes(first, first + tag->bytes, beat));
-}
-
-static ual_always_inline void
-make_write(enum ual_isa isa, struct ual_txn *txn, const struct ual_tag *tag, const uint8_t *from)
-{
-	if (ual_unlikely((tag->addr | tag->bytes) % UAL_BEAT != 0)) {
-		address(txn, tag, UAL_CMD_WRITE);
-		put_enabled_bytes(txn, tag, from);
-		return;
-	}
-	address(txn, tag, UAL_CMD_WRITE_FULL);
-	txn->num_beats = tag->bytes / UAL_BEAT - 1;
-	txn->halves = tag->bytes / UAL_HALF_FLIT;
-	ual_copy_lines(isa, txn->data, from, tag->bytes);
-}
-
-static inline void
-make_read(struct ual_txn *txn, struct ual_tag *tag)
-{
-	unsigned int first_dw = 0xf << tag->addr % UAL_DW & 0xf;
-	unsigned int last_dw = 0xf >> -(tag->addr + tag->bytes) % UAL_DW;
-
-	address(txn, tag, UAL_CMD_READ);
-	txn->attr = txn->len == 0 ? first_dw & last_dw : first_dw | last_dw << 4;
-	tag->beats = ual_beats(tag->addr, tag->bytes);
 }
 
 static void
@@ -113,15 +78,16 @@ make_atomic(const struct ual_port *port, const struct ual_sqe *sqe, struct ual_t
 
 	tag->bytes = ual_min(tag->bytes, span - first);
 	tag->beats = !!(sqe->flags & UAL_SQE_FETCH);
-	address(txn, tag, tag->beats > 0 ? UAL_CMD_ATOMIC_R : UAL_CMD_ATOMIC_NR);
+	ual_request_begin(txn, tag->beats > 0 ? UAL_CMD_ATOMIC_R : UAL_CMD_ATOMIC_NR, tag->addr,
+			  tag->bytes);
 	txn->attr = ual_atomic_attr(sqe->atomic, sqe->size);
 	if (sqe->atomic != UAL_UPLI_CAS) {
-		put_enabled_bytes(txn, tag, operands);
+		ual_request_fill(txn, tag->addr, tag->bytes, operands);
 		return;
 	}
 	txn->addr = tag->addr - first;
 	txn->len = UAL_BEAT / UAL_DW - 1;
-	blank_beats(txn, 1);
+	ual_request_blank(txn, 1);
 	memcpy(txn->data + first,
 	       immediate ? (const void *)&sqe->compare
 			 : local_at(port, sqe, sqe->compare, tag->addr),
@@ -129,6 +95,33 @@ make_atomic(const struct ual_port *port, const struct ual_sqe *sqe, struct ual_t
 	memcpy(txn->data + UAL_CAS_SPAN + first, operands, tag->bytes);
 	ual_store64(txn->data + ual_request_enables_at(txn, 0),
 		    ual_lanes(first, first + tag->bytes, 0) * (UINT64_C(1) << UAL_CAS_SPAN | 1));
+}
+
+/* A primitive has the shape of the ordinary request that its members get. */
+static void
+make_primitive(const struct ual_sqe *sqe, struct ual_txn *txn)
+{
+	if (sqe->opcode == UAL_OPCODE_GET) {
+		txn->cmd = UAL_CMD_GROUP_REDUCE;
+		txn->attr = sqe->atomic;
+		return;
+	}
+	if (txn->cmd == UAL_CMD_WRITE_FULL) {
+		memset(txn->data + (size_t)txn->halves++ * UAL_HALF_FLIT, 0, UAL_HALF_FLIT);
+		for (unsigned int beat = 0; beat < ual_txn_beats(txn); beat++)
+			ual_store64(txn->data + ual_request_enables_at(txn, beat), UINT64_MAX);
+	}
+	txn->cmd = sqe->opcode == UAL_OPCODE_PUT ? UAL_CMD_GROUP_WRITE : UAL_CMD_GROUP_ATOMIC;
+}
+
+static void
+make_post(const struct ual_sqe *sqe, struct ual_txn *txn)
+{
+	uint8_t beat[UAL_BEAT] = {0};
+
+	memcpy(beat, &sqe->job, sizeof(sqe->job));
+	ual_request_begin(txn, UAL_CMD_POST, 0, sizeof(beat));
+	ual_request_fill(txn, 0, sizeof(beat), beat);
 }
 
 static ual_always_inline void
@@ -141,32 +134,31 @@ make_request(enum ual_isa isa, const struct ual_port *port, const struct ual_op 
 	tag->bytes =
 		ual_min(sqe->remote + sqe->bytes - op->cursor, UAL_BLOCK - op->cursor % UAL_BLOCK);
 	tag->beats = 0;
-	txn->kind = UAL_TXN_REQUEST;
 	txn->src = port->id;
 	txn->dst = sqe->peer;
 	txn->vc = sqe->vc;
-	txn->attr = 0;
-	txn->asi = 0;
-	txn->metadata = 0;
-	txn->num_beats = 0;
-	txn->halves = 0;
 
 	switch (sqe->opcode) {
 	case UAL_OPCODE_PUT:
-		make_write(isa, txn, tag, local_at(port, sqe, sqe->local, tag->addr));
+		ual_request_write(isa, txn, tag->addr, tag->bytes,
+				  local_at(port, sqe, sqe->local, tag->addr));
 		break;
 	case UAL_OPCODE_GET:
-		make_read(txn, tag);
+		ual_request_read(txn, tag->addr, tag->bytes);
+		tag->beats = ual_beats(tag->addr, tag->bytes);
 		break;
 	case UAL_OPCODE_ATOMIC:
 		make_atomic(port, sqe, txn, tag);
 		break;
+	case UAL_OPCODE_POST:
+		make_post(sqe, txn);
+		break;
 	default:
-		txn->cmd = UAL_CMD_WRITE_MESSAGE;
-		txn->addr = 0;
-		txn->len = 0;
-		blank_beats(txn, 1);
+		ual_request_begin(txn, UAL_CMD_WRITE_MESSAGE, 0, UAL_DW);
+		ual_request_blank(txn, 1);
 	}
+	if (ual_unlikely(sqe->flags & UAL_SQE_GROUP))
+		make_primitive(sqe, txn);
 }
 
 UAL_ISA_DISPATCH(void, ual_op_request, make_request,

@@ -7,7 +7,7 @@
 #include "link/link.h"
 
 /** The timers that a device may have for each of its links, besides the link's own. */
-#define UAL_DEVICE_TIMERS 2
+#define UAL_DEVICE_TIMERS 4
 
 /** Work that arrives through memory rather than in frames, and so has to be looked for. */
 struct ual_source {

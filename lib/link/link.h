@@ -12,12 +12,14 @@
 
 /**
  * The transactions that one link end can tie up: those that arrived on its credits, its own
- * requests, a response for each beat of each of its tags, and a few in passing.
+ * requests, a response for each beat of each of its tags, a switch's posts, steps and requests for
+ * collectives, and a few in passing.
  */
+#define UAL_LINK_COLLECTIVE_TXNS (6 * UAL_TAGS)
 #define UAL_LINK_MAX_RESPONSES (UAL_TAGS * UAL_MAX_BEATS)
 #define UAL_LINK_MAX_TXNS \
 	(UAL_TL_CLASSES * UAL_TL_MAX_BUFFERS + UAL_TAGS + UAL_LINK_MAX_RESPONSES + \
-	 4 * UAL_STREAM_FLITS)
+	 UAL_LINK_COLLECTIVE_TXNS + 4 * UAL_STREAM_FLITS)
 
 /** What the links of one engine share. */
 struct ual_link_context {

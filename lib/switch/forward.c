@@ -36,8 +36,9 @@ drop(struct ual_switch_port *ingress, struct ual_txn *txn, enum ual_link_counter
 	ual_link_retire(&ingress->link, txn);
 }
 
-static ual_cold void
-refuse(struct ual_switch_port *ingress, struct ual_txn *request, enum ual_link_counter cause)
+ual_cold void
+ual_switch_refuse(struct ual_switch_port *ingress, struct ual_txn *request,
+		  enum ual_link_counter cause)
 {
 	ingress->link.counters[cause]++;
 	ual_link_refund(request);
@@ -45,23 +46,28 @@ refuse(struct ual_switch_port *ingress, struct ual_txn *request, enum ual_link_c
 	ual_switch_respond(ingress, request);
 }
 
-static ual_always_inline void
-forward_request(struct ual_link *link, struct ual_txn *request)
+ual_cold void
+ual_switch_tag_reused(struct ual_switch_port *ingress, unsigned int tag)
 {
-	struct ual_switch_port *ingress = ual_switch_port_of(link);
+	bool primitive = ingress->open[tag].completer == UAL_COMPLETER_GROUP;
+
+	ingress->link.counters[UAL_C_TAG_REUSED]++;
+	ual_switch_close_tag(ingress, tag);
+	if (primitive)
+		ual_step_time_out(ingress->sw, ingress->collectives.primitive[tag]);
+}
+
+static ual_always_inline void
+route_request(struct ual_switch_port *ingress, struct ual_txn *request)
+{
 	struct ual_switch_port *egress = ual_switch_look_up(ingress, request->dst);
 	struct ual_open_tag *tag = &ingress->open[request->tag];
 
-	if (ual_unlikely(request->src != ingress->id)) {
-		drop(ingress, request, UAL_C_FORGED_SOURCE);
-		return;
-	}
-	if (ual_unlikely(tag->completer != 0)) {
-		ingress->link.counters[UAL_C_TAG_REUSED]++;
-		ual_switch_close_tag(ingress, request->tag);
-	}
+	if (ual_unlikely(tag->completer != 0))
+		ual_switch_tag_reused(ingress, request->tag);
 	if (ual_unlikely(egress == NULL || !egress->link.up)) {
-		refuse(ingress, request, egress == NULL ? UAL_C_ROUTE_DENIED : UAL_C_PEER_DOWN);
+		ual_switch_refuse(ingress, request,
+				  egress == NULL ? UAL_C_ROUTE_DENIED : UAL_C_PEER_DOWN);
 		return;
 	}
 	*tag = (struct ual_open_tag){
@@ -70,6 +76,27 @@ forward_request(struct ual_link *link, struct ual_txn *request)
 	};
 	ingress->open_count++;
 	ual_link_forward(&egress->link, UAL_TL_REQUESTS, request);
+}
+
+void
+ual_switch_route_request(struct ual_switch_port *ingress, struct ual_txn *request)
+{
+	route_request(ingress, request);
+}
+
+static ual_always_inline void
+forward_request(struct ual_link *link, struct ual_txn *request)
+{
+	struct ual_switch_port *ingress = ual_switch_port_of(link);
+
+	/* A collective has no compressed form. */
+	if (ual_likely(request->src == ingress->fast_id &&
+		       (ual_likely(request->field != 0) || !ual_cmd_is_collective(request->cmd))))
+		route_request(ingress, request);
+	else if (request->src != ingress->id)
+		drop(ingress, request, UAL_C_FORGED_SOURCE);
+	else
+		ual_switch_divert(ingress, request);
 }
 
 /*
@@ -95,7 +122,8 @@ forward_response(struct ual_link *link, struct ual_txn *response)
 	struct ual_open_tag *tag = originator != NULL ? &originator->open[response->tag] : NULL;
 
 	if (ual_unlikely(tag == NULL || tag->completer != ingress->id + 1)) {
-		drop(ingress, response, UAL_C_STRAY_RESPONSES);
+		if (tag == NULL || !ual_step_collect(ingress, originator, response))
+			drop(ingress, response, UAL_C_STRAY_RESPONSES);
 		return;
 	}
 	if (ual_unlikely(ual_switch_look_up(ingress, response->dst) != originator)) {

@@ -1,5 +1,10 @@
 lib_sources += files(
   'forward.c',
+  'group.c',
+  'job.c',
+  'job_data.c',
+  'primitive.c',
   'recover.c',
+  'step.c',
   'switch.c',
 )

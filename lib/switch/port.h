@@ -1,8 +1,7 @@
 /* The inside of a switch plane. */
 #pragma once
 
-#include "engine/device.h"
-#include "switch/switch.h"
+#include "switch/collective.h"
 
 #define UAL_STATIONS (UAL_MAX_ACCELERATORS / UAL_STATION_PORTS)
 
@@ -17,6 +16,9 @@ struct ual_open_tag {
 	uint8_t seen;       /**< Bit k: beat k has come as a single-beat response. */
 };
 
+/** In place of a port: the tag is a primitive's. */
+#define UAL_COMPLETER_GROUP 0xffff
+
 /** Bit k: beat k of the answer has yet to come. */
 static inline unsigned int
 ual_open_tag_missing(const struct ual_open_tag *tag)
@@ -28,12 +30,15 @@ struct ual_switch_port {
 	struct ual_switch *sw;
 	const uint16_t *routes; /**< Its station's table. */
 	uint16_t id;
+	uint16_t fast_id; /**< `id`, unless every request must be diverted; then no source matches.
+			   */
 	uint16_t allowed; /**< Its bit in that table's entries. */
 	unsigned int open_count;
 	struct ual_timer drain_timer;
 	uint64_t drain_by;
 	struct ual_link link;
 	struct ual_open_tag open[UAL_TAGS];
+	struct ual_port_collectives collectives;
 };
 
 /*
@@ -50,7 +55,14 @@ struct ual_switch {
 	struct ual_switch_port *port[UAL_MAX_ACCELERATORS]; /**< By ID; NULL where there is none. */
 	struct ual_switch_port *ports[UAL_MAX_ACCELERATORS]; /**< The first `port_count`. */
 	uint16_t routes[UAL_STATIONS][UAL_MAX_ACCELERATORS];
+	struct ual_switch_collectives collectives;
 };
+
+static inline uint64_t
+ual_switch_now(const struct ual_switch *sw)
+{
+	return sw->engine->context.now;
+}
 
 static inline struct ual_switch_port *
 ual_switch_port_of(struct ual_link *link)
@@ -71,6 +83,14 @@ ual_switch_look_up(const struct ual_switch_port *ingress, unsigned int dst)
 
 /* forward.c */
 void ual_switch_receive(struct ual_link *link);
+
+/** Forwards an ordinary request, or answers it with CMPTO. */
+void ual_switch_route_request(struct ual_switch_port *ingress, struct ual_txn *request);
+void ual_switch_refuse(struct ual_switch_port *ingress, struct ual_txn *request,
+		       enum ual_link_counter cause);
+
+/** Gives up on the request that a tag was open for, since another has come on it. */
+void ual_switch_tag_reused(struct ual_switch_port *ingress, unsigned int tag);
 
 /** Queues a response for the port that asked, or drops it if that cannot take it. */
 void ual_switch_respond(struct ual_switch_port *originator, struct ual_txn *response);

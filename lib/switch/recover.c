@@ -78,6 +78,7 @@ ual_switch_port_down(struct ual_link *link)
 	struct ual_switch_port *gone = ual_switch_port_of(link);
 	const struct ual_switch *sw = gone->sw;
 
+	ual_collectives_port_down(gone);
 	for (unsigned int i = 0; i < sw->port_count; i++) {
 		withdraw_requests(sw->ports[i], gone);
 		answer_for(sw->ports[i], gone);

@@ -15,6 +15,7 @@ ual_switch_create(struct ual_engine *engine, unsigned int plane)
 		return NULL;
 	sw->engine = engine;
 	sw->plane = plane;
+	ual_collectives_init(sw);
 	return sw;
 }
 
@@ -28,9 +29,11 @@ ual_switch_add_port(struct ual_switch *sw, unsigned int id, const struct ual_lin
 		return NULL;
 	port->sw = sw;
 	port->id = id;
+	port->fast_id = id;
 	port->routes = sw->routes[id / UAL_STATION_PORTS];
 	port->allowed = UAL_ROUTE_ALLOWED(id);
 	ual_timer_init(&port->drain_timer, ual_switch_drain_expired);
+	ual_collectives_init_port(port);
 	sw->port[id] = port;
 	sw->ports[sw->port_count++] = port;
 	return &port->link;

@@ -1,3 +1,4 @@
 lib_sources += files(
+  'request.c',
   'txn.c',
 )

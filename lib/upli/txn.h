@@ -113,19 +113,24 @@ ual_lanes(unsigned int first, unsigned int end, unsigned int beat)
 	return low < high ? UINT64_MAX >> (UAL_BEAT - (high - low)) << low % UAL_BEAT : 0;
 }
 
+/** The beats in the answer to a request shaped like a Read. */
+static inline unsigned int
+ual_read_answer_beats(const struct ual_txn *request)
+{
+	unsigned int bytes = ual_request_bytes(request);
+
+	return request->addr % UAL_BLOCK + bytes > UAL_BLOCK ? 1 : ual_beats(request->addr, bytes);
+}
+
 /** The beats in the answer to a request, whatever its status; 0 for a write response. */
 static inline unsigned int
 ual_request_answer_beats(const struct ual_txn *request)
 {
-	unsigned int bytes = ual_request_bytes(request);
-
 	if (ual_likely(request->cmd == UAL_CMD_WRITE_FULL))
 		return 0;
 	switch (request->cmd) {
 	case UAL_CMD_READ:
-		if (request->addr % UAL_BLOCK + bytes > UAL_BLOCK)
-			return 1;
-		return ual_beats(request->addr, bytes);
+		return ual_read_answer_beats(request);
 	case UAL_CMD_ATOMIC_R:
 		return 1;
 	case UAL_CMD_WRITE_MESSAGE:
@@ -175,6 +180,15 @@ ual_txn_push(struct ual_txn_queue *queue, struct ual_txn *txn)
 	*queue->tail = txn;
 	queue->tail = &txn->next;
 	queue->length++;
+}
+
+static inline void
+ual_txn_push_front(struct ual_txn_queue *queue, struct ual_txn *txn)
+{
+	txn->next = queue->head;
+	queue->head = txn;
+	if (queue->length++ == 0)
+		queue->tail = &txn->next;
 }
 
 /** Removes the transaction that `at` points to: the queue's `head`, or a member's `next`. */

@@ -185,7 +185,8 @@ Test(completer, unsupported_requests_are_aborted_on_their_channel)
 	struct ual_txn message = request(UAL_CMD_WRITE_MESSAGE, 0, 4);
 
 	for (unsigned int cmd = 0; cmd < 0x40; cmd++)
-		if (cmd != 0x03 && (cmd < 0x28 || cmd > 0x2a) && cmd != 0x30 && cmd != 0x32)
+		if (cmd != 0x03 && (cmd < 0x28 || cmd > 0x2a) && cmd != 0x30 && cmd != 0x32 &&
+		    !ual_cmd_is_collective(cmd))
 			ask(request(cmd, 0x100, 128), UAL_STATUS_TARGET_ABORT, cmd < 0x20);
 	for (unsigned int op = UAL_UPLI_ATOMIC_COUNT; op < 32; op++)
 		ask(atomic(ual_atomic_attr(op, 4), 0x100, 4, 0xf), UAL_STATUS_TARGET_ABORT, 1);

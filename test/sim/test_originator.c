@@ -266,7 +266,7 @@ Test(originator, bad_descriptors_send_nothing)
 	const uint64_t end = 1 << 20;
 	const struct ual_sqe bad[] = {
 		{.peer = 2},
-		{.opcode = UAL_OPCODE_PING + 1, .peer = 2},
+		{.opcode = UAL_OPCODE_POST + 1, .peer = 2},
 		{.opcode = UAL_OPCODE_PING, .peer = UAL_MAX_ACCELERATORS},
 		{.opcode = UAL_OPCODE_PING, .vc = UAL_VCS},
 		{.opcode = UAL_OPCODE_PUT, .flags = UAL_SQE_INLINE, .bytes = 8},

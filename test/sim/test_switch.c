@@ -119,6 +119,7 @@ Test(switch_plane, every_request_field_passes_unchanged)
 		in.tag %= UAL_TAGS;
 		in.vc %= UAL_VCS;
 		in.cmd %= 64;
+		in.cmd += ual_cmd_is_collective(in.cmd) ? 2 : 0; /* Those end at the switch. */
 		in.len %= 64;
 		in.asi %= 4;
 		in.num_beats %= UAL_MAX_BEATS;
@@ -127,8 +128,10 @@ Test(switch_plane, every_request_field_passes_unchanged)
 		sim_raw_send(sim_raw(sim, 0), &in);
 		out = sim_raw_take(sim_raw(sim, 1), UAL_TL_REQUESTS);
 		CHECK_EQ(out.addr, in.addr);
-		cr_assert_arr_eq(&out.src, &in.src,
-				 offsetof(struct ual_txn, credit) - offsetof(struct ual_txn, src));
+		cr_assert_arr_eq(&out.dst, &in.dst,
+				 offsetof(struct ual_txn, credit) - offsetof(struct ual_txn, dst));
+		CHECK_EQ(out.asi, in.asi);
+		CHECK_EQ(out.metadata, in.metadata);
 		cr_assert_arr_eq(out.data, in.data, (size_t)in.halves * UAL_HALF_FLIT);
 		sim_raw_answer(sim_raw(sim, 1), &out, UAL_STATUS_OKAY, 0);
 		CHECK_EQ(sim_raw_take(sim_raw(sim, 0), UAL_TL_RESPONSES).tag, in.tag);

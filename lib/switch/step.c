@@ -1,0 +1,277 @@
+/*
+ * Steps: gathering the answers to the switch's own requests.
+ *
+ * A step whose time runs out is abandoned, not freed. It keeps the tags and the room of the members
+ * that it still awaits until they answer or their links reset, so that a late answer is discarded
+ * and a member that has stalled cannot be sent ever more.
+ */
+#include "collective/reduce.h"
+#include "switch/port.h"
+
+_Static_assert(sizeof(struct ual_step) <= sizeof(struct ual_txn), "steps share the pool");
+
+static unsigned int
+severity(unsigned int status)
+{
+	return status == UAL_STATUS_MEMBER_DOWN ? 3
+	       : status == UAL_STATUS_CMPTO     ? 2
+						: status != UAL_STATUS_OKAY;
+}
+
+void
+ual_outcome_note(struct ual_outcome *outcome, unsigned int status, unsigned int rank)
+{
+	if (severity(status) > severity(outcome->status) ||
+	    (severity(status) == severity(outcome->status) && rank < outcome->rank))
+		*outcome = (struct ual_outcome){status, rank};
+}
+
+static ual_cold void
+blame(struct ual_step *step, const struct ual_switch_port *member, unsigned int status)
+{
+	unsigned int rank = step->group->rank[member->id];
+
+	ual_outcome_note(&step->outcome, status, rank);
+	if (step->job != NULL)
+		ual_job_fail(step->job, status, rank);
+}
+
+struct ual_step *
+ual_step_create(struct ual_group *group)
+{
+	struct ual_step *step = ual_pool_get(&group->sw->engine->context.txns);
+
+	step->group = group;
+	step->inputs = NULL;
+	step->awaited = 0;
+	step->outcome = (struct ual_outcome){0};
+	step->job = NULL;
+	step->sender = NULL;
+	for (unsigned int i = 0; i < UAL_DIM(step->pending.word); i++)
+		step->pending.word[i] = 0;
+	return step;
+}
+
+void
+ual_step_start(struct ual_step *step, unsigned int beats)
+{
+	struct ual_switch *sw = step->group->sw;
+
+	step->beats = beats;
+	step->deadline = ual_switch_now(sw) + sw->engine->config.transaction_timeout;
+	TAILQ_INSERT_TAIL(&sw->collectives.steps, step, entry);
+	ual_timer_arm(&sw->engine->context.timers, &sw->collectives.step_timer, step->deadline);
+}
+
+void
+ual_step_reduce(const struct ual_step *step, enum ual_type type, enum ual_reduce_op op,
+		uint8_t *out, unsigned int first, unsigned int bytes)
+{
+	const void **inputs = step->group->sw->collectives.inputs;
+
+	for (const struct ual_txn *input = step->inputs; input != NULL; input = input->next)
+		inputs[input->src] = input->data + first;
+	ual_reduce(type, op, out, inputs, step->group->count, bytes);
+}
+
+void
+ual_step_drop_inputs(struct ual_step *step)
+{
+	ual_link_retire_all(&step->group->member[0].port->link, step->inputs);
+	step->inputs = NULL;
+}
+
+static void
+end(struct ual_switch *sw, struct ual_step *step)
+{
+	TAILQ_REMOVE(&sw->collectives.steps, step, entry);
+	if (step->sender != NULL)
+		ual_primitive_end(step);
+	else
+		ual_job_step_end(step);
+}
+
+static ual_cold void
+forget(struct ual_switch_port *member, struct ual_step *step)
+{
+	struct ual_switch *sw = member->sw;
+
+	if (step->sender != NULL) {
+		ual_primitive_forget(step);
+	} else {
+		member->collectives.job_room++;
+		ual_jobs_room_made(sw);
+	}
+	if (step->awaited == 0) {
+		TAILQ_REMOVE(&sw->collectives.abandoned, step, entry);
+		ual_pool_put(&sw->engine->context.txns, step);
+	}
+}
+
+/* A member has answered, or never will. The step may be gone after this. */
+static inline void
+stop_awaiting(struct ual_switch_port *member, struct ual_step *step)
+{
+	step->pending.word[member->id / 64] &= ~(UINT64_C(1) << member->id % 64);
+	step->awaited--;
+	if (ual_unlikely(step->group == NULL))
+		forget(member, step);
+	else if (step->awaited == 0)
+		end(member->sw, step);
+}
+
+static inline void
+add_input(struct ual_step *step, struct ual_txn *response, unsigned int rank)
+{
+	response->src = rank;
+	response->next = step->inputs;
+	step->inputs = response;
+}
+
+/*
+ * Single-beat mode. A member's first beat becomes its input, with a bit in `offset` for each beat
+ * that it holds, and the others are copied in. Returns whether the response was a possible one.
+ */
+static ual_cold bool
+add_beat(struct ual_step *step, struct ual_switch_port *member, struct ual_txn *response)
+{
+	unsigned int rank = step->group->rank[member->id], beat = response->offset;
+	bool good = ual_txn_beats(response) == 1 && beat < step->beats, last = response->last;
+	struct ual_txn *input = step->inputs;
+
+	while (input != NULL && input->src != rank)
+		input = input->next;
+	if (good && input == NULL) {
+		input = response;
+		input->offset = 0;
+		add_input(step, input, rank);
+	}
+	if (good) {
+		memmove(input->data + (size_t)beat * UAL_BEAT, response->data, UAL_BEAT);
+		good = !(input->offset & 1U << beat);
+		input->offset |= 1U << beat;
+		good &= last == (input->offset == (1U << step->beats) - 1);
+	}
+	if (input != response)
+		ual_link_retire(&member->link, response);
+	return good;
+}
+
+static unsigned int
+failure_of(const struct ual_txn *response)
+{
+	bool telling = response->status == UAL_STATUS_DECODE_ERROR ||
+		       response->status == UAL_STATUS_PROTECTION_VIOLATION;
+
+	return telling ? response->status : UAL_STATUS_TARGET_ABORT;
+}
+
+static inline void
+take_answer(struct ual_step *step, struct ual_switch_port *member, struct ual_txn *response)
+{
+	unsigned int beats = ual_txn_beats(response);
+
+	if (ual_unlikely(step->group == NULL)) {
+		member->link.counters[UAL_C_LATE_RESPONSES]++;
+	} else if (ual_unlikely(response->status != UAL_STATUS_OKAY || response->poison != 0 ||
+				(beats == 0) != (step->beats == 0))) {
+		blame(step, member, failure_of(response));
+	} else if (beats > 0) {
+		if (ual_likely(beats == step->beats && response->last && response->offset == 0))
+			add_input(step, response, step->group->rank[member->id]);
+		else if (!add_beat(step, member, response))
+			blame(step, member, UAL_STATUS_TARGET_ABORT);
+		return;
+	}
+	ual_link_retire(&member->link, response);
+}
+
+static inline void
+free_job_tag(struct ual_port_collectives *port, unsigned int index)
+{
+	port->job_step[index] = NULL;
+	port->job_tags[--port->job_tags_used] = index;
+}
+
+bool
+ual_step_collect(struct ual_switch_port *member, struct ual_switch_port *originator,
+		 struct ual_txn *response)
+{
+	struct ual_port_collectives *port = &originator->collectives;
+	bool final = response->kind == UAL_TXN_WRITE_RESPONSE || response->last;
+	unsigned int tag = response->tag;
+	struct ual_step *step = NULL;
+
+	if (member == originator && tag >= UAL_FIRST_JOB_TAG) {
+		step = port->job_step[tag - UAL_FIRST_JOB_TAG];
+		if (step != NULL && final)
+			free_job_tag(port, tag - UAL_FIRST_JOB_TAG);
+	}
+	if (step == NULL) {
+		step = port->primitive[tag];
+		while (step != NULL && !ual_id_set_has(&step->pending, member->id))
+			step = step->older;
+		if (step == NULL)
+			return false;
+	}
+	take_answer(step, member, response);
+	if (final)
+		stop_awaiting(member, step);
+	return true;
+}
+
+void
+ual_step_time_out(struct ual_switch *sw, struct ual_step *step)
+{
+	const struct ual_group *group = step->group;
+
+	for (unsigned int rank = 0; rank < group->count; rank++) {
+		struct ual_switch_port *member = group->member[rank].port;
+
+		if (ual_id_set_has(&step->pending, member->id)) {
+			blame(step, member, UAL_STATUS_CMPTO);
+			member->collectives.job_room -= step->sender == NULL;
+		}
+	}
+	end(sw, step);
+	step->group = NULL;
+	step->job = NULL;
+	TAILQ_INSERT_TAIL(&sw->collectives.abandoned, step, entry);
+}
+
+void
+ual_steps_expire(struct ual_timer *timer)
+{
+	struct ual_switch *sw = UAL_CONTAINER_OF(timer, struct ual_switch, collectives.step_timer);
+	struct ual_step *step;
+
+	while ((step = TAILQ_FIRST(&sw->collectives.steps)) != NULL &&
+	       step->deadline <= ual_switch_now(sw))
+		ual_step_time_out(sw, step);
+	if (step != NULL)
+		ual_timer_arm(&sw->engine->context.timers, timer, step->deadline);
+}
+
+/* Ending a step may append others to the list, but removes no other. */
+static void
+stop_awaiting_all(struct ual_switch_port *member, struct ual_step_list *list)
+{
+	for (struct ual_step *step = TAILQ_FIRST(list), *next; step != NULL; step = next) {
+		next = TAILQ_NEXT(step, entry);
+		if (!ual_id_set_has(&step->pending, member->id))
+			continue;
+		if (step->group != NULL)
+			blame(step, member, UAL_STATUS_MEMBER_DOWN);
+		stop_awaiting(member, step);
+	}
+}
+
+void
+ual_steps_port_down(struct ual_switch_port *port)
+{
+	for (unsigned int index = 0; port->collectives.job_tags_used > 0; index++)
+		if (port->collectives.job_step[index] != NULL)
+			free_job_tag(&port->collectives, index);
+	stop_awaiting_all(port, &port->sw->collectives.steps);
+	stop_awaiting_all(port, &port->sw->collectives.abandoned);
+}
