@@ -5,6 +5,7 @@
 
 #include "commands.h"
 #include "socket.h"
+#include "upli/upli.h"
 #include "util/clock.h"
 #include "util/counters.h"
 
@@ -12,6 +13,7 @@
 
 static const struct cli_usage usage = {
 	"Shows a daemon's links and ports, why any is down, and what was dropped or stalled.\n"
+	"Then the groups, and on a switch host the collective jobs that are open or have failed.\n"
 	"TL efficiency is the share of the TL flits sent that held data.",
 	"ualpod status --socket /tmp/node0.sock --wait 10",
 };
@@ -130,6 +132,51 @@ print_accelerator(const json_t *accelerator)
 		       exports);
 }
 
+/* The IDs of a JSON list, as ranges where they ascend. */
+static void
+print_ids(const char *label, const json_t *object, const char *key)
+{
+	uint16_t room[UAL_MAX_ACCELERATORS];
+	const json_t *list = json_object_get(object, key);
+	struct ual_ids ids = {room, ual_min(json_array_size(list), UAL_DIM(room))};
+
+	for (unsigned int i = 0; i < ids.count; i++)
+		room[i] = json_integer_value(json_array_get(list, i));
+	printf("%s %s", label, ual_format_ids(&ids).text);
+}
+
+static void
+print_group(const json_t *group)
+{
+	printf("group %" PRIu64, ual_json_number(group, "group"));
+	print_ids(": members", group, "members");
+	printf(", %s, clients %" PRIu64 "\n",
+	       json_is_true(json_object_get(group, "on_demand")) ? "made on demand"
+								 : "from the pod file",
+	       ual_json_number(group, "clients"));
+}
+
+static void
+print_job(const json_t *job)
+{
+	double seconds = (double)ual_json_number(job, "age_ns") / UAL_SECOND;
+
+	printf("job %" PRIu64 " of group %" PRIu64 " on plane %" PRIu64 ": %s of %s, ",
+	       ual_json_number(job, "seq"), ual_json_number(job, "group"),
+	       ual_json_number(job, "plane"), text(job, "kind"),
+	       ual_format_size(ual_json_number(job, "bytes")).text);
+	if (json_object_get(job, "status") != NULL) {
+		printf("failed %.1f s ago with status %#" PRIx64 " (%s)", seconds,
+		       ual_json_number(job, "status"), text(job, "reason"));
+		print_ids("; at fault", job, "at_fault");
+	} else {
+		printf("%s after %.1f s", text(job, "state"), seconds);
+	}
+	print_ids("; arrived", job, "arrived");
+	print_ids("; missing", job, "missing");
+	putchar('\n');
+}
+
 static void
 print_status(const json_t *status, bool all)
 {
@@ -150,6 +197,12 @@ print_status(const json_t *status, bool all)
 		print_port(item, all);
 	json_array_foreach(json_object_get(status, "accelerators"), i, item)
 		print_accelerator(item);
+	json_array_foreach(json_object_get(status, "groups"), i, item)
+		print_group(item);
+	json_array_foreach(json_object_get(status, "jobs"), i, item)
+		print_job(item);
+	json_array_foreach(json_object_get(status, "failed_jobs"), i, item)
+		print_job(item);
 }
 
 static int

@@ -10,6 +10,7 @@
 
 #include "control/server.h"
 #include "eal.h"
+#include "host/jobs.h"
 #include "host/mailbox.h"
 #include "worker.h"
 
@@ -21,22 +22,24 @@ struct ual_daemon {
 	struct ual_worker *workers[UAL_POD_MAX_PLANES];
 	struct ual_control_server *control;
 
-	/* The thread that watches the ports. */
+	/* The thread that watches the ports and logs failed jobs. */
 	struct ual_mailbox *monitor;
 	pthread_t monitor_thread;
 	bool monitoring;
 };
 
 static void *
-monitor_ports(void *arg)
+run_monitor(void *arg)
 {
 	struct ual_daemon *daemon = arg;
+	struct ual_job_log log = {0};
 
 	while (daemon->monitoring) {
 		for (unsigned int i = 0; i < daemon->host->nic_count; i++)
 			ual_nic_monitor(&daemon->nics[i]);
 		ual_mailbox_sleep(daemon->monitor, MONITOR_PERIOD);
 		ual_mailbox_serve(daemon->monitor);
+		ual_host_log_failed_jobs(daemon->host, &log);
 	}
 	return NULL;
 }
@@ -49,7 +52,7 @@ start_monitor(struct ual_daemon *daemon, struct ual_error *error)
 		return ual_error_set(error, -ENOMEM, "out of memory");
 	daemon->monitoring = true;
 
-	int ret = ual_mailbox_open(daemon->monitor, &daemon->monitor_thread, NULL, monitor_ports,
+	int ret = ual_mailbox_open(daemon->monitor, &daemon->monitor_thread, NULL, run_monitor,
 				   daemon);
 
 	if (ret < 0) {

@@ -27,14 +27,16 @@ describe(const struct ual_device *device)
 {
 	const struct ual_memory *memory = &device->accel->memory;
 	uint16_t id = device->accel->id;
-	const struct ual_pod_vpod *vpod = ual_pod_accelerator_vpod(device->host->pod, id);
+	const struct ual_pod *pod = device->host->pod;
+	const struct ual_pod_vpod *vpod = ual_pod_accelerator_vpod(pod, id);
 	const struct ual_ids alone = {&id, 1};
 
-	return json_pack("{si si sI sI sI so}", "accelerator", id, "planes",
-			 device->host->pod_planes, "memory", (json_int_t)memory->bytes,
-			 "open_memory", (json_int_t)memory->open_bytes, "mapped_bytes",
-			 (json_int_t)memory->local_bytes, "members",
-			 ual_json_ids(vpod != NULL ? &vpod->accelerators : &alone));
+	return json_pack(
+		"{si si sI sI sI so sb sI}", "accelerator", id, "planes", device->host->pod_planes,
+		"memory", (json_int_t)memory->bytes, "open_memory", (json_int_t)memory->open_bytes,
+		"mapped_bytes", (json_int_t)memory->local_bytes, "members",
+		ual_json_ids(vpod != NULL ? &vpod->accelerators : &alone), "switched", !pod->direct,
+		"collective_timeout_ns", (json_int_t)pod->collective_timeout);
 }
 
 void

@@ -43,6 +43,13 @@ void ual_method_export_add(struct ual_call *call);
 void ual_method_export_remove(struct ual_call *call);
 void ual_method_export_list(struct ual_call *call);
 
+/* group_methods.c */
+void ual_method_group_open(struct ual_call *call);
+void ual_method_group_close(struct ual_call *call);
+
+/** A new object with the `groups`, `jobs` and `failed_jobs` of `status`; NULL without memory. */
+json_t *ual_collectives_to_json(const struct ual_service *service);
+
 /* route_methods.c */
 void ual_method_route_show(struct ual_call *call);
 void ual_method_route_set(struct ual_call *call);

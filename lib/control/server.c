@@ -104,7 +104,7 @@ run(void *arg)
 	uint64_t next_tick = 0;
 
 	for (;;) {
-		bool ticking = server->paused || !LIST_EMPTY(&server->service.draining);
+		bool ticking = server->paused || ual_service_needs_tick(&server->service);
 		struct epoll_event events[64];
 		int count = epoll_wait(server->epoll_fd, events, UAL_DIM(events),
 				       ticking ? TICK_MS : -1);

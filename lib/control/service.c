@@ -43,6 +43,8 @@ static const struct method {
 	{"free", ual_method_free, ATTACHED, {"addr"}},
 	{"share", ual_method_share, ATTACHED, {"addr", "bytes", "peer", "writable"}},
 	{"unshare", ual_method_unshare, ATTACHED, {"addr", "bytes", "peer"}},
+	{"group_open", ual_method_group_open, ATTACHED, {"members", "tag"}},
+	{"group_close", ual_method_group_close, ATTACHED, {"members", "tag"}},
 };
 
 static bool
@@ -150,6 +152,7 @@ ual_service_dismiss(struct ual_service *service, struct ual_caller *caller)
 	if (session == NULL)
 		return;
 	caller->session = NULL;
+	ual_groups_close_all(&service->groups, &caller->holds);
 	if (ual_session_drain(session))
 		ual_session_destroy(session);
 	else
@@ -171,16 +174,24 @@ reap(struct ual_service *service, bool drained_or_not)
 	}
 }
 
+bool
+ual_service_needs_tick(const struct ual_service *service)
+{
+	return !LIST_EMPTY(&service->draining) || !LIST_EMPTY(&service->groups.retired);
+}
+
 void
 ual_service_tick(struct ual_service *service)
 {
 	reap(service, false);
+	ual_groups_tick(&service->groups);
 }
 
 int
 ual_service_init(struct ual_service *service, struct ual_host *host)
 {
 	*service = (struct ual_service){.host = host, .started = ual_clock_now()};
+	ual_groups_init(&service->groups, host);
 	service->devices = calloc(host->accel_count + 1, sizeof(*service->devices));
 	if (service->devices == NULL)
 		return -ENOMEM;
@@ -193,6 +204,7 @@ void
 ual_service_fini(struct ual_service *service)
 {
 	reap(service, true);
+	ual_groups_fini(&service->groups);
 	for (unsigned int i = 0; service->devices != NULL && i < service->host->accel_count; i++)
 		ual_device_fini(&service->devices[i]);
 	free(service->devices);

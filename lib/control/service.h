@@ -7,11 +7,13 @@
 #include <sys/types.h>
 
 #include "control/protocol.h"
+#include "host/groups.h"
 #include "host/session.h"
 
 struct ual_service {
 	struct ual_host *host;
 	struct ual_device *devices; /**< One for each of the host's accelerators. */
+	struct ual_groups groups;
 	LIST_HEAD(, ual_session) draining;
 	uint64_t started;
 };
@@ -20,6 +22,7 @@ struct ual_service {
 struct ual_caller {
 	bool administrator;
 	struct ual_session *session;
+	struct ual_group_holds holds;
 	/** To go with the answer. The transport closes them and clears the count. */
 	int fds[UAL_ATTACH_FDS];
 	unsigned int fd_count;
@@ -41,5 +44,8 @@ char *ual_service_refusal(int code, const char *message);
 /** Ends the caller's session, if it has one. */
 void ual_service_dismiss(struct ual_service *service, struct ual_caller *caller);
 
-/** Frees ended sessions that have drained. Call it now and then while `draining` is not empty. */
+/** Whether an ended session or a released group has yet to fall idle. */
+bool ual_service_needs_tick(const struct ual_service *service);
+
+/** Frees those that have. Call it now and then while there are any. */
 void ual_service_tick(struct ual_service *service);

@@ -184,6 +184,7 @@ ual_method_status(struct ual_call *call)
 	if (json_object_update_new(call->result,
 				   json_pack("{so so so so}", "links",
 					     links_to_json(host, with_counters), "ports", ports,
-					     "workers", workers, "accelerators", devices)) < 0)
+					     "workers", workers, "accelerators", devices)) < 0 ||
+	    json_object_update_new(call->result, ual_collectives_to_json(call->service)) < 0)
 		ual_call_fail(call, -ENOMEM, "the daemon is out of memory");
 }

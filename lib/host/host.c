@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "host/mailbox.h"
+#include "switch/group.h"
 
 static int
 create_worker(struct ual_host_worker *worker, struct ual_error *error)
@@ -189,6 +190,21 @@ wire_link(struct ual_host *host, struct ual_host_link *end, struct ual_error *er
 	return end->link != NULL ? 0 : ual_host_no_memory(error);
 }
 
+static int
+wire_groups(const struct ual_pod *pod, struct ual_switch *sw, struct ual_error *error)
+{
+	for (unsigned int i = 0; i < pod->group_count; i++) {
+		const struct ual_pod_group *group = &pod->groups[i];
+		int ret = ual_switch_set_group(sw, group->number, group->members.id,
+					       group->members.count);
+
+		if (ret < 0)
+			return ual_error_set(error, ret, "cannot make group %u: %s", group->number,
+					     strerror(-ret));
+	}
+	return 0;
+}
+
 int
 ual_host_wire(struct ual_host *host, uint64_t now, struct ual_error *error)
 {
@@ -202,6 +218,8 @@ ual_host_wire(struct ual_host *host, uint64_t now, struct ual_error *error)
 		ret = wire_plane(host, &host->planes[i], error);
 	for (unsigned int i = 0; i < host->link_count && ret == 0; i++)
 		ret = wire_link(host, &host->links[i], error);
+	for (unsigned int i = 0; i < host->plane_count && ret == 0; i++)
+		ret = wire_groups(host->pod, host->planes[i].sw, error);
 	return ret;
 }
 

@@ -1,9 +1,11 @@
 lib_sources += files(
   'allocator.c',
   'device.c',
+  'groups.c',
   'host.c',
   'host_call.c',
   'host_plan.c',
+  'jobs.c',
   'mailbox.c',
   'session.c',
 )

@@ -1,0 +1,22 @@
+/* The jobs of a host's switch planes, as threads other than the workers see them. */
+#pragma once
+
+#include "host/host.h"
+#include "switch/group.h"
+
+/** As ual_switch_open_jobs() and ual_switch_failed_jobs(), but both return how many they copied. */
+unsigned int ual_host_open_jobs(struct ual_host *host, const struct ual_host_plane *plane,
+				struct ual_job_status *jobs, unsigned int max);
+unsigned int ual_host_failed_jobs(struct ual_host *host, const struct ual_host_plane *plane,
+				  uint64_t after, struct ual_job_status jobs[UAL_FAILED_JOBS]);
+
+/** Lists a set in ascending order, using `room`. */
+struct ual_ids ual_id_set_list(const struct ual_id_set *set, uint16_t room[UAL_MAX_ACCELERATORS]);
+
+/** How far each local plane's failures have been logged. It starts as zeros. */
+struct ual_job_log {
+	uint64_t serial[UAL_POD_MAX_PLANES];
+};
+
+/** Logs the jobs that have failed since the last call. */
+void ual_host_log_failed_jobs(struct ual_host *host, struct ual_job_log *log);
