@@ -147,17 +147,22 @@ ual_tl_ledger_complete(struct ual_tl_ledger *ledger, bool shared)
 	ledger->complete = true;
 }
 
+static unsigned int
+blocks_covered(const struct ual_tl_ledger *ledger, unsigned int account)
+{
+	struct ual_tl_balance all = ledger->released.of[account][UAL_TL_REQUESTS];
+
+	if (ledger->shared && account == UAL_TL_POOL)
+		all.data = pool_data(&ledger->released) - ledger->reserve;
+	return ual_min(all.cmd, all.data > 0 ? all.data / UAL_MAX_BEATS : 0);
+}
+
 unsigned int
 ual_tl_request_capacity(const struct ual_tl_ledger *ledger)
 {
-	unsigned int capacity = 0;
+	unsigned int poorest_vc = UAL_TL_MAX_RELEASE;
 
-	for (unsigned int account = 0; account < UAL_TL_ACCOUNTS; account++) {
-		struct ual_tl_balance all = ledger->released.of[account][UAL_TL_REQUESTS];
-
-		if (ledger->shared && account == UAL_TL_POOL)
-			all.data = pool_data(&ledger->released);
-		capacity += ual_min(all.cmd, all.data / UAL_MAX_BEATS);
-	}
-	return ual_max(capacity, 1);
+	for (unsigned int vc = 0; vc < UAL_VCS; vc++)
+		poorest_vc = ual_min(poorest_vc, blocks_covered(ledger, vc));
+	return ual_max(blocks_covered(ledger, UAL_TL_POOL) + poorest_vc, 1);
 }

@@ -117,5 +117,6 @@ enum ual_tl_fc_result ual_tl_collect(struct ual_tl_ledger *ledger, uint32_t fiel
 /** Ends the initial release: what has been announced is all there is. */
 void ual_tl_ledger_complete(struct ual_tl_ledger *ledger, bool shared);
 
-/** How many 256-byte requests the release lets a sender have unreturned, at least 1. */
+/** How many 256-byte requests the release lets a sender have unreturned on any one VC; at least 1.
+ */
 unsigned int ual_tl_request_capacity(const struct ual_tl_ledger *ledger);

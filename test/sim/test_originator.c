@@ -226,6 +226,32 @@ Test(originator, a_stalled_destination_stalls_no_other)
 	finish(sim);
 }
 
+static const struct ual_tl_config *
+vc_credits_only(unsigned int plane, unsigned int local, unsigned int partner)
+{
+	static struct ual_tl_config config;
+
+	(void)plane, (void)local, (void)partner;
+	for (unsigned int vc = 0; vc < UAL_VCS; vc++)
+		for (unsigned int cls = 0; cls < UAL_TL_CLASSES; cls++)
+			config.release.of[vc][cls] = (struct ual_tl_balance){16, 64};
+	return &config;
+}
+
+Test(originator, a_stalled_destination_leaves_credits_on_its_vc)
+{
+	sim = sim_start(
+		&(struct sim_config){.accelerators = 3, .raw = 1 << 1, .tl = vc_credits_only});
+	accel = &sim->accel[0];
+	op.sqe = sim_put(1, 0, 0, 1 << 20);
+	sim_submit(accel, &op);
+	sim_run(sim, UAL_MS);
+	CHECK_EQ(AT_ACCEL(sim, 0, TX_REQUESTS), 8);
+	CHECK_EQ(sim_do(accel, sim_put(2, 0, 0, 1 << 16)), UAL_STATUS_OKAY);
+	cr_assert_not(op.done);
+	sim_destroy(sim);
+}
+
 Test(originator, a_small_operation_passes_a_large_one)
 {
 	struct ual_sqe small = sim_get(2, 0, 0, 8);
