@@ -1,5 +1,7 @@
 #include "sim/mix.h"
 
+#include "atomic_model.h"
+
 /* Operations that each accelerator keeps under way. */
 #define SLOTS 64
 
@@ -40,41 +42,6 @@ struct mix {
 	struct sim_mix_result result;
 };
 
-static uint64_t
-element(const void *at, unsigned int size)
-{
-	uint64_t value = 0;
-
-	memcpy(&value, at, size);
-	return value;
-}
-
-static int64_t
-to_signed(uint64_t value, unsigned int size)
-{
-	return (int64_t)(value << (64 - 8 * size));
-}
-
-static uint64_t
-apply(const struct ual_sqe *sqe, uint64_t old, uint64_t operand, uint64_t expected)
-{
-	bool less = to_signed(operand, sqe->size) < to_signed(old, sqe->size);
-	const uint64_t results[UAL_UPLI_ATOMIC_COUNT] = {
-		[UAL_UPLI_ADD] = old + operand,
-		[UAL_UPLI_AND] = old & operand,
-		[UAL_UPLI_OR] = old | operand,
-		[UAL_UPLI_XOR] = old ^ operand,
-		[UAL_UPLI_SMIN] = less ? operand : old,
-		[UAL_UPLI_SMAX] = less ? old : operand,
-		[UAL_UPLI_UMIN] = operand < old ? operand : old,
-		[UAL_UPLI_UMAX] = operand < old ? old : operand,
-		[UAL_UPLI_SWAP] = operand,
-		[UAL_UPLI_CAS] = old == expected ? operand : old,
-	};
-
-	return results[sqe->atomic];
-}
-
 /* Mostly short, as those have the most cases; now and then over several pages. */
 static uint64_t
 pick_length(uint64_t *random)
@@ -112,7 +79,8 @@ plan_atomic(struct slot *slot, uint8_t *model)
 	for (size_t at = 0; at < sqe->bytes; at += sqe->size) {
 		uint64_t old = element(model + at, sqe->size);
 		uint64_t guess = old ^ sim_below(random, 2) << sim_below(random, 8 * sqe->size);
-		uint64_t value = apply(sqe, old, element(operands + at, sqe->size), guess);
+		uint64_t value = atomic_result(sqe->atomic, sqe->size, old,
+					       element(operands + at, sqe->size), guess);
 
 		memcpy(expected + at, &guess, sqe->size);
 		memcpy(model + at, &value, sqe->size);

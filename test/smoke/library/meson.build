@@ -1,4 +1,4 @@
 test('library',
   executable('test_library', 'fixture.c', 'test_device.c', 'test_operations.c',
-    dependencies: [lib_ual, criterion]),
+    include_directories: test_include, dependencies: [lib_ual, criterion]),
   env: {'UALPOD': ualpod.full_path()}, depends: ualpod, suite: 'smoke', timeout: 600)

@@ -2,6 +2,7 @@
 #include <poll.h>
 #include <signal.h>
 
+#include "atomic_model.h"
 #include "fixture.h"
 
 static void
@@ -63,36 +64,6 @@ POD_TEST(stages_ordinary_memory, 3)
 	OK(ualpod_flush(us, 0));
 }
 
-static uint64_t
-element(const uint8_t *from, unsigned int size)
-{
-	uint64_t value = 0;
-
-	memcpy(&value, from, size);
-	return value;
-}
-
-static uint64_t
-apply(unsigned int op, unsigned int size, uint64_t old, uint64_t operand, uint64_t compare)
-{
-	uint64_t sign = UINT64_C(1) << (8 * size - 1);
-	bool less = (old ^ sign) < (operand ^ sign);
-	const uint64_t results[] = {
-		[UALPOD_ATOMIC_ADD] = old + operand,
-		[UALPOD_ATOMIC_AND] = old & operand,
-		[UALPOD_ATOMIC_OR] = old | operand,
-		[UALPOD_ATOMIC_XOR] = old ^ operand,
-		[UALPOD_ATOMIC_SMIN] = less ? old : operand,
-		[UALPOD_ATOMIC_SMAX] = less ? operand : old,
-		[UALPOD_ATOMIC_UMIN] = ual_min(old, operand),
-		[UALPOD_ATOMIC_UMAX] = ual_max(old, operand),
-		[UALPOD_ATOMIC_SWAP] = operand,
-		[UALPOD_ATOMIC_CAS] = old == compare ? operand : old,
-	};
-
-	return results[op] & (sign | (sign - 1));
-}
-
 static void
 check_atomic(unsigned int op, unsigned int size)
 {
@@ -114,9 +85,9 @@ check_atomic(unsigned int op, unsigned int size)
 	cr_assert_eq(memcmp(old, before, BYTES), 0, "op %u size %u", op, size);
 	cr_assert_eq(target[BYTES], before[BYTES]);
 	for (size_t i = 0; i < BYTES; i += size)
-		if (element(target + i, size) != apply(op, size, element(before + i, size),
-						       element(operands + i, size),
-						       element(compare + i, size)))
+		if (element(target + i, size) != atomic_result(op, size, element(before + i, size),
+							       element(operands + i, size),
+							       element(compare + i, size)))
 			cr_assert_fail("op %u size %u at %zu", op, size, i);
 
 	memcpy(before, target, sizeof(before));
@@ -125,7 +96,7 @@ check_atomic(unsigned int op, unsigned int size)
 	done = next(us);
 	cr_assert(done.status == 0 && done.value == element(before, size));
 	cr_assert_eq(element(target, size),
-		     apply(op, size, done.value, element(compare, size), done.value));
+		     atomic_result(op, size, done.value, element(compare, size), done.value));
 	cr_assert_eq(target[size], before[size]);
 }
 
