@@ -4,8 +4,11 @@
 
 #include "engine/device.h"
 
-/* Requests that each end keeps open, and the memory that they range over: one cache region. */
-#define DEPTH 64
+/*
+ * Each end keeps requests open for this many beats, which is enough to fill its frames, and they
+ * range over one cache region.
+ */
+#define DEPTH 256
 #define SPAN (1U << UAL_REGION_BITS)
 
 struct end {
@@ -96,9 +99,10 @@ static void
 fill(struct ual_link *link, unsigned int flits)
 {
 	struct end *end = UAL_CONTAINER_OF(link, struct end, link);
-	unsigned int wanted = flits / pattern_beats(end->load->pattern);
+	unsigned int beats = pattern_beats(end->load->pattern);
+	unsigned int wanted = flits / beats, most = DEPTH / beats;
 
-	while (end->load->running && end->open < DEPTH &&
+	while (end->load->running && end->open < most &&
 	       link->tl.tx.waiting[UAL_TL_REQUESTS].length < wanted)
 		send_request(end);
 }
