@@ -18,6 +18,13 @@ const struct ual_tl_config tiny_tl = {
 	.uncompressed_responses = true,
 };
 
+const struct ual_tl_config *
+tiny_everywhere(unsigned int plane, unsigned int local, unsigned int partner)
+{
+	(void)plane, (void)local, (void)partner;
+	return &tiny_tl;
+}
+
 bool
 is_filled(const uint8_t *bytes, size_t count, uint8_t value)
 {
@@ -46,6 +53,16 @@ check_credits(const struct ual_link *link)
 	cr_assert_arr_eq(&ledger->left, &ledger->released, sizeof(ledger->left));
 }
 
+static void
+check_switch_port(const struct ual_switch_port *port)
+{
+	check_credits(&port->link);
+	CHECK_EQ(port->open_count, 0);
+	CHECK_EQ(port->collectives.primitive_used, 0);
+	CHECK_EQ(port->collectives.job_tags_used, 0);
+	CHECK_EQ(port->collectives.job_room, UAL_JOB_TAGS);
+}
+
 void
 finish(struct sim *sim)
 {
@@ -61,10 +78,8 @@ finish(struct sim *sim)
 			check_credits(port->link);
 			if (port->port != NULL)
 				CHECK_EQ(port->port->originator.open, 0);
-			if (sim->config.direct)
-				continue;
-			check_credits(sim->plane[plane].link[id]);
-			CHECK_EQ(ual_switch_port_of(sim->plane[plane].link[id])->open_count, 0);
+			if (!sim->config.direct)
+				check_switch_port(ual_switch_port_of(sim->plane[plane].link[id]));
 		}
 	}
 	sim_destroy(sim);

@@ -32,6 +32,10 @@ extern const struct sim_path awful_path;
 /** The least that a TL may release, with every form uncompressed. */
 extern const struct ual_tl_config tiny_tl;
 
+/** For sim_config's `tl`. */
+const struct ual_tl_config *tiny_everywhere(unsigned int plane, unsigned int local,
+					    unsigned int partner);
+
 bool is_filled(const uint8_t *bytes, size_t count, uint8_t value);
 
 /** Runs mixed operations, all of which must be right, without a link going down. */

@@ -10,6 +10,10 @@ sim_submit(struct sim_accel *accel, struct sim_op *op)
 	uint64_t pages = ual_div_up(sqe->remote % UAL_PAGE + sqe->bytes, UAL_PAGE);
 
 	SIM_REQUIRE(accel->port[0].shared != NULL && accel->op_count < UAL_QUEUE_DEPTH);
+	if (sqe->opcode == UAL_OPCODE_POST) {
+		first = op->plane;
+		pages = 1;
+	}
 	op->sqe.cookie = (uintptr_t)op;
 	op->done = false;
 	op->status = UAL_STATUS_OKAY;

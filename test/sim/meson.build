@@ -1,7 +1,8 @@
 # The simulator (sim.h), which other test programs may link too.
 lib_sim = declare_dependency(
   link_with: static_library('sim',
-    files('check.c', 'client.c', 'host.c', 'mix.c', 'net.c', 'pod.c', 'raw.c', 'stream.c'),
+    files('check.c', 'client.c', 'host.c', 'job.c', 'mix.c', 'net.c', 'pod.c', 'raw.c',
+      'stream.c'),
     include_directories: test_include, dependencies: [lib_ual, criterion]),
   include_directories: test_include,
   dependencies: [lib_ual, criterion])
@@ -9,6 +10,7 @@ lib_sim = declare_dependency(
 foreach name : [
   'completer',
   'faults',
+  'jobs',
   'originator',
   'rates',
   'switch',

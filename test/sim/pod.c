@@ -19,6 +19,7 @@ fill_defaults(struct sim_config *config)
 	OR_ELSE(config->mtu, UAL_MAX_MTU);
 	OR_ELSE(config->link_timeout, UAL_SECOND);
 	OR_ELSE(config->transaction_timeout, 5 * UAL_SECOND);
+	OR_ELSE(config->collective_timeout, 20 * UAL_SECOND);
 	OR_ELSE(config->turn, UAL_US);
 	OR_ELSE(config->out.mbps, 100000);
 	OR_ELSE(config->in.mbps, 100000);
@@ -110,6 +111,7 @@ boot(struct sim_host *host)
 			     host->plane_count * sim->config.accelerators,
 		.link_timeout = sim->config.link_timeout,
 		.transaction_timeout = sim->config.transaction_timeout,
+		.collective_timeout = sim->config.collective_timeout,
 		.seed = ual_random(&sim->net.random),
 	};
 	struct ual_iface_config iface = {.ethertype = UAL_DEFAULT_ETHERTYPE,

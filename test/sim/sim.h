@@ -39,6 +39,7 @@ struct sim_config {
 	unsigned int mtu;             /**< Of the interfaces: 9000. */
 	uint64_t link_timeout;        /**< 1 s */
 	uint64_t transaction_timeout; /**< 5 s */
+	uint64_t collective_timeout;  /**< 20 s */
 	uint64_t turn;                /**< How long a host takes to react, and so batches: 1 us. */
 
 	/** Every host's cable at first. A rate of 0 is 100 Gb/s here, and a delay of 0 is 1 us. */
@@ -86,6 +87,7 @@ struct sim_port {
 struct sim_op {
 	struct ual_sqe sqe;
 	void (*on_done)(struct sim_op *op); /**< Optional. It may submit more. */
+	unsigned int plane;                 /**< Only for a post. */
 
 	bool done;
 	unsigned int status; /**< enum ual_upli_status */

@@ -250,13 +250,6 @@ Test(switch_plane, a_reset_port_waits_no_longer_than_the_time_out)
 	finish(sim);
 }
 
-static const struct ual_tl_config *
-tiny_everywhere(unsigned int plane, unsigned int local, unsigned int partner)
-{
-	(void)plane, (void)local, (void)partner;
-	return &tiny_tl;
-}
-
 /* Raw endpoints 0 and 1 write to each other until neither link can take a request either way. */
 static void
 jam(void)
