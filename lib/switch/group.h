@@ -8,11 +8,11 @@
  * Defines a group by its members in rank order, or removes it if `count` is 0. Returns 0; -EINVAL
  * for a member that has no port or comes twice; or -EBUSY while the group has work under way.
  */
-int ual_switch_set_group(struct ual_switch *sw, unsigned int group, const uint16_t *members,
+int ual_switch_set_group(struct ual_switch *sw, unsigned int number, const uint16_t *members,
 			 unsigned int count);
 
 /** Copies a group's members to room for UAL_MAX_ACCELERATORS. Returns how many; 0 for none. */
-unsigned int ual_switch_group(const struct ual_switch *sw, unsigned int group, uint16_t *members);
+unsigned int ual_switch_group(const struct ual_switch *sw, unsigned int number, uint16_t *members);
 
 /** A set of accelerator IDs. */
 struct ual_id_set {

@@ -2,9 +2,11 @@
  */
 #include "switch/port.h"
 
-#define FOR_EACH_JOB(job, group) \
-	for (struct ual_job *job = (group)->jobs; job < (group)->jobs + UAL_GROUP_JOBS; job++) \
+/* NOLINTBEGIN(bugprone-macro-parentheses): `job` is declared. */
+#define FOR_EACH_JOB(job, of) \
+	for (struct ual_job *job = (of)->jobs; job < (of)->jobs + UAL_GROUP_JOBS; job++) \
 		if (job->group != NULL)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 void
 ual_job_fail(struct ual_job *job, unsigned int status, unsigned int rank)

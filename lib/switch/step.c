@@ -223,10 +223,8 @@ ual_step_collect(struct ual_switch_port *member, struct ual_switch_port *origina
 void
 ual_step_time_out(struct ual_switch *sw, struct ual_step *step)
 {
-	const struct ual_group *group = step->group;
-
-	for (unsigned int rank = 0; rank < group->count; rank++) {
-		struct ual_switch_port *member = group->member[rank].port;
+	for (unsigned int i = 0; i < sw->port_count; i++) {
+		struct ual_switch_port *member = sw->ports[i];
 
 		if (ual_id_set_has(&step->pending, member->id)) {
 			blame(step, member, UAL_STATUS_CMPTO);
