@@ -137,8 +137,10 @@ tags_for(struct ual_port *port, const struct ual_op *op)
 	struct ual_originator *self = &port->originator;
 	bool lower_only = op->target == port->id || op->sqe.flags & UAL_SQE_GROUP;
 	struct ual_free_tags *free = &self->free[!lower_only && self->free[1].count > 0];
-	unsigned int left = self->budget - self->open;
+	unsigned int left = UAL_TAGS - self->open;
 
+	if (ual_likely(op->sqe.opcode != UAL_OPCODE_POST))
+		left = ual_min(left, self->budget + self->posts - self->open);
 	if (lower_only)
 		left = ual_min(left, free->count);
 	return self->open_to[op->target] < left ? free : NULL;
@@ -159,6 +161,10 @@ issue(struct ual_port *port, struct ual_op *op, struct ual_free_tags *free, int 
 	tag->op = op;
 	tag->target = op->target;
 	tag->state = UAL_TAG_OPEN;
+	if (ual_unlikely(op->sqe.opcode == UAL_OPCODE_POST)) {
+		tag->state = UAL_TAG_POSTED;
+		self->posts++;
+	}
 	tag->missing = (1U << tag->beats) - 1;
 	tag->tick = self->tick;
 	self->open_to[tag->target]++;
@@ -230,7 +236,9 @@ close_tag(struct ual_originator *self, unsigned int index)
 {
 	struct ual_tag *tag = &self->tags[index];
 
-	if (ual_likely(tag->state == UAL_TAG_OPEN))
+	if (ual_unlikely(tag->state == UAL_TAG_POSTED))
+		self->posts--;
+	if (ual_likely(tag->state != UAL_TAG_EXPIRED))
 		release(tag->op);
 	tag->state = UAL_TAG_FREE;
 	self->open_to[tag->target]--;
@@ -344,8 +352,7 @@ on_watchdog(struct ual_timer *timer)
 		struct ual_tag *tag = &self->tags[index];
 
 		left -= tag->state != UAL_TAG_FREE;
-		/* A post waits for the other members; the switch times it. */
-		if (tag->state != UAL_TAG_OPEN || tag->op->sqe.opcode == UAL_OPCODE_POST)
+		if (tag->state != UAL_TAG_OPEN)
 			continue;
 		if (!overdue(self, tag->tick)) {
 			watching = true;
@@ -421,10 +428,11 @@ ual_originator_down(struct ual_link *link)
 	struct ual_originator *self = &port->originator;
 
 	for (unsigned int index = 0; self->open > 0; index++) {
-		if (self->tags[index].state == UAL_TAG_OPEN)
+		if (self->tags[index].state == UAL_TAG_FREE)
+			continue;
+		if (self->tags[index].state != UAL_TAG_EXPIRED)
 			fail(self->tags[index].op, UAL_STATUS_LINK_DOWN);
-		if (self->tags[index].state != UAL_TAG_FREE)
-			close_tag(self, index);
+		close_tag(self, index);
 	}
 	fail_flows(self, NULL, UAL_STATUS_LINK_DOWN);
 	start_grace(port);

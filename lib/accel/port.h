@@ -30,6 +30,7 @@ struct ual_flow {
 enum ual_tag_state {
 	UAL_TAG_FREE,
 	UAL_TAG_OPEN,
+	UAL_TAG_POSTED, /**< Open for a post, which waits for other members. The switch times it. */
 	UAL_TAG_EXPIRED, /**< Its operation has failed, but the answer may yet come. */
 };
 
@@ -49,6 +50,7 @@ struct ual_originator {
 	unsigned int flow_count;
 	unsigned int budget; /**< The most tags to have open: what the partner's credits cover. */
 	unsigned int open;
+	unsigned int posts; /**< Open tags that `budget` does not count: they may wait for long. */
 	bool stalled;
 
 	uint8_t tick;
