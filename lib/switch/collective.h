@@ -35,7 +35,8 @@ struct ual_step {
 		*group;         /**< NULL once it is abandoned: it only waits to discard answers. */
 	struct ual_txn *inputs; /**< Read responses, with their member's rank as `src`. */
 	uint16_t awaited;
-	uint8_t beats; /**< In each answer; 0 for writes. */
+	uint8_t beats;  /**< In each answer; 0 for writes. */
+	bool piecemeal; /**< Some member has answered it in single-beat mode. */
 	struct ual_outcome outcome;
 
 	struct ual_job *job; /**< Of a job's step that is not abandoned. */

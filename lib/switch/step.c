@@ -58,6 +58,7 @@ ual_step_start(struct ual_step *step, unsigned int beats)
 	struct ual_switch *sw = step->group->sw;
 
 	step->beats = beats;
+	step->piecemeal = false;
 	step->deadline = ual_switch_now(sw) + sw->engine->config.transaction_timeout;
 	TAILQ_INSERT_TAIL(&sw->collectives.steps, step, entry);
 	ual_timer_arm(&sw->engine->context.timers, &sw->collectives.step_timer, step->deadline);
@@ -128,6 +129,16 @@ add_input(struct ual_step *step, struct ual_txn *response, unsigned int rank)
 	step->inputs = response;
 }
 
+static struct ual_txn *
+input_of(const struct ual_step *step, unsigned int rank)
+{
+	struct ual_txn *input = step->inputs;
+
+	while (input != NULL && input->src != rank)
+		input = input->next;
+	return input;
+}
+
 /*
  * Single-beat mode. A member's first beat becomes its input, with a bit in `offset` for each beat
  * that it holds, and the others are copied in. Returns whether the response was a possible one.
@@ -137,10 +148,9 @@ add_beat(struct ual_step *step, struct ual_switch_port *member, struct ual_txn *
 {
 	unsigned int rank = step->group->rank[member->id], beat = response->offset;
 	bool good = ual_txn_beats(response) == 1 && beat < step->beats, last = response->last;
-	struct ual_txn *input = step->inputs;
+	struct ual_txn *input = input_of(step, rank);
 
-	while (input != NULL && input->src != rank)
-		input = input->next;
+	step->piecemeal = true;
 	if (good && input == NULL) {
 		input = response;
 		input->offset = 0;
@@ -177,8 +187,11 @@ take_answer(struct ual_step *step, struct ual_switch_port *member, struct ual_tx
 				(beats == 0) != (step->beats == 0))) {
 		blame(step, member, failure_of(response));
 	} else if (beats > 0) {
-		if (ual_likely(beats == step->beats && response->last && response->offset == 0))
-			add_input(step, response, step->group->rank[member->id]);
+		unsigned int rank = step->group->rank[member->id];
+
+		if (ual_likely(beats == step->beats && response->last && response->offset == 0 &&
+			       (!step->piecemeal || input_of(step, rank) == NULL)))
+			add_input(step, response, rank);
 		else if (!add_beat(step, member, response))
 			blame(step, member, UAL_STATUS_TARGET_ABORT);
 		return;
