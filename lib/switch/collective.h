@@ -92,6 +92,7 @@ struct ual_port_collectives {
 
 	int job_room; /**< Tags that no job has reserved and no abandoned step holds. */
 	unsigned int job_tags_used;
+	unsigned int job_tags_stuck;     /**< The part of those which abandoned steps hold. */
 	uint16_t job_tags[UAL_JOB_TAGS]; /**< A stack of free ones, from `job_tags_used` up. */
 	struct ual_step *job_step[UAL_JOB_TAGS];
 	struct ual_step *primitive[UAL_TAGS];
@@ -186,6 +187,9 @@ void ual_steps_port_down(struct ual_switch_port *port);
  */
 void ual_switch_divert(struct ual_switch_port *ingress, struct ual_txn *request);
 void ual_switch_resume(struct ual_timer *timer);
+
+/** While a port has held requests or abandoned steps, all its requests are diverted. */
+void ual_switch_update_diversion(struct ual_switch_port *port);
 
 /** Answers a primitive whose step has ended or, with members still awaited, is being abandoned. */
 void ual_primitive_end(struct ual_step *step);

@@ -2,14 +2,13 @@
 #include "switch/port.h"
 #include "upli/request.h"
 
-/* While a port has held requests or abandoned primitives, all its requests come this way. */
-static void
-update_diversion(struct ual_switch_port *port)
+void
+ual_switch_update_diversion(struct ual_switch_port *port)
 {
 	const struct ual_port_collectives *self = &port->collectives;
+	bool diverted = self->held.head != NULL || self->primitive_stuck + self->job_tags_stuck > 0;
 
-	port->fast_id =
-		self->held.head != NULL || self->primitive_stuck > 0 ? UAL_SWITCH_ID : port->id;
+	port->fast_id = diverted ? UAL_SWITCH_ID : port->id;
 }
 
 static void
@@ -20,7 +19,7 @@ release_room(struct ual_switch_port *sender, unsigned int count)
 	sender->collectives.primitive_used -= count;
 	if (sender->collectives.held.head != NULL)
 		ual_timer_arm(&context->timers, &sender->collectives.resume, context->now);
-	update_diversion(sender);
+	ual_switch_update_diversion(sender);
 }
 
 static void
@@ -105,10 +104,13 @@ writes_whole_beats(const struct ual_txn *request)
 	       (request->addr | ual_request_bytes(request)) % UAL_BEAT == 0;
 }
 
-/* Whether an answer on this tag could be taken for that to an abandoned primitive. */
+/* Whether an answer on this tag could be taken for that to a job or an abandoned primitive. */
 static bool
 answer_is_overdue(const struct ual_switch_port *sender, unsigned int tag, unsigned int id)
 {
+	if (id == sender->id && tag >= UAL_FIRST_JOB_TAG &&
+	    sender->collectives.job_step[tag - UAL_FIRST_JOB_TAG] != NULL)
+		return true;
 	for (const struct ual_step *step = sender->collectives.primitive[tag]; step != NULL;
 	     step = step->older)
 		if (ual_id_set_has(&step->pending, id))
@@ -235,7 +237,7 @@ ual_switch_divert(struct ual_switch_port *ingress, struct ual_txn *request)
 		ingress->link.counters[UAL_C_COLLECTIVE_STALLS] += held->head == NULL;
 		ual_txn_push(held, request);
 	}
-	update_diversion(ingress);
+	ual_switch_update_diversion(ingress);
 }
 
 void
@@ -253,5 +255,5 @@ ual_switch_resume(struct ual_timer *timer)
 			break;
 		}
 	}
-	update_diversion(port);
+	ual_switch_update_diversion(port);
 }

@@ -93,16 +93,10 @@ end(struct ual_switch *sw, struct ual_step *step)
 }
 
 static ual_cold void
-forget(struct ual_switch_port *member, struct ual_step *step)
+forget(struct ual_switch *sw, struct ual_step *step)
 {
-	struct ual_switch *sw = member->sw;
-
-	if (step->sender != NULL) {
+	if (step->sender != NULL)
 		ual_primitive_forget(step);
-	} else {
-		member->collectives.job_room++;
-		ual_jobs_room_made(sw);
-	}
 	if (step->awaited == 0) {
 		TAILQ_REMOVE(&sw->collectives.abandoned, step, entry);
 		ual_pool_put(&sw->engine->context.txns, step);
@@ -116,7 +110,7 @@ stop_awaiting(struct ual_switch_port *member, struct ual_step *step)
 	step->pending.word[member->id / 64] &= ~(UINT64_C(1) << member->id % 64);
 	step->awaited--;
 	if (ual_unlikely(step->group == NULL))
-		forget(member, step);
+		forget(member->sw, step);
 	else if (step->awaited == 0)
 		end(member->sw, step);
 }
@@ -199,9 +193,24 @@ take_answer(struct ual_step *step, struct ual_switch_port *member, struct ual_tx
 	ual_link_retire(&member->link, response);
 }
 
-static inline void
-free_job_tag(struct ual_port_collectives *port, unsigned int index)
+/* An abandoned step takes one of a member's job tags out of use, or with -1 gives it back. */
+static ual_cold void
+count_stuck_tag(struct ual_switch_port *member, int change)
 {
+	member->collectives.job_room -= change;
+	member->collectives.job_tags_stuck += change;
+	ual_switch_update_diversion(member);
+}
+
+static inline void
+free_job_tag(struct ual_switch_port *member, unsigned int index)
+{
+	struct ual_port_collectives *port = &member->collectives;
+
+	if (ual_unlikely(port->job_step[index]->group == NULL)) {
+		count_stuck_tag(member, -1);
+		ual_jobs_room_made(member->sw);
+	}
 	port->job_step[index] = NULL;
 	port->job_tags[--port->job_tags_used] = index;
 }
@@ -218,7 +227,7 @@ ual_step_collect(struct ual_switch_port *member, struct ual_switch_port *origina
 	if (member == originator && tag >= UAL_FIRST_JOB_TAG) {
 		step = port->job_step[tag - UAL_FIRST_JOB_TAG];
 		if (step != NULL && final)
-			free_job_tag(port, tag - UAL_FIRST_JOB_TAG);
+			free_job_tag(member, tag - UAL_FIRST_JOB_TAG);
 	}
 	if (step == NULL) {
 		step = port->primitive[tag];
@@ -233,16 +242,37 @@ ual_step_collect(struct ual_switch_port *member, struct ual_switch_port *origina
 	return true;
 }
 
+/* A sender's answer to its own primitive looks like one to a job, so no job may have that tag. */
+static void
+withhold_job_tag(struct ual_step *primitive)
+{
+	struct ual_port_collectives *port = &primitive->sender->collectives;
+	unsigned int index = primitive->tag - UAL_FIRST_JOB_TAG, at = port->job_tags_used;
+
+	/* Only a sender that has a post open, against the rules, can have let a job take it. */
+	if (primitive->tag < UAL_FIRST_JOB_TAG || port->job_step[index] != NULL ||
+	    port->job_room <= 0)
+		return;
+	while (port->job_tags[at] != index)
+		at++;
+	port->job_tags[at] = port->job_tags[port->job_tags_used++];
+	port->job_step[index] = primitive;
+	count_stuck_tag(primitive->sender, 1);
+}
+
 void
 ual_step_time_out(struct ual_switch *sw, struct ual_step *step)
 {
 	for (unsigned int i = 0; i < sw->port_count; i++) {
 		struct ual_switch_port *member = sw->ports[i];
 
-		if (ual_id_set_has(&step->pending, member->id)) {
-			blame(step, member, UAL_STATUS_CMPTO);
-			member->collectives.job_room -= step->sender == NULL;
-		}
+		if (!ual_id_set_has(&step->pending, member->id))
+			continue;
+		blame(step, member, UAL_STATUS_CMPTO);
+		if (step->sender == NULL)
+			count_stuck_tag(member, 1);
+		else if (step->sender == member)
+			withhold_job_tag(step);
 	}
 	end(sw, step);
 	step->group = NULL;
@@ -282,7 +312,7 @@ ual_steps_port_down(struct ual_switch_port *port)
 {
 	for (unsigned int index = 0; port->collectives.job_tags_used > 0; index++)
 		if (port->collectives.job_step[index] != NULL)
-			free_job_tag(&port->collectives, index);
+			free_job_tag(port, index);
 	stop_awaiting_all(port, &port->sw->collectives.steps);
 	stop_awaiting_all(port, &port->sw->collectives.abandoned);
 }
