@@ -10,8 +10,10 @@ lib_sim = declare_dependency(
 foreach name : [
   'completer',
   'faults',
+  'job_outcomes',
   'jobs',
   'originator',
+  'primitives',
   'rates',
   'switch',
   'traffic',

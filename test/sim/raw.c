@@ -99,6 +99,37 @@ sim_raw_answer_beat(struct sim_raw *raw, const struct ual_txn *request, unsigned
 }
 
 void
+sim_raw_complete(struct sim_raw *raw, const struct ual_txn *request, unsigned int first_beat)
+{
+	uint8_t *memory =
+		raw->host->sim->accel[raw->id].memory + request->addr / UAL_BEAT * UAL_BEAT;
+	unsigned int beats = ual_request_answer_beats(request);
+
+	for (unsigned int i = 0; i < beats; i++) {
+		struct ual_txn response = *request;
+
+		ual_txn_answer(&response, UAL_STATUS_OKAY, 1);
+		response.offset = (first_beat + i) % beats;
+		response.last = i == beats - 1;
+		memcpy(response.data, memory + (size_t)response.offset * UAL_BEAT, UAL_BEAT);
+		sim_raw_send(raw, &response);
+	}
+	if (beats > 0)
+		return;
+	for (unsigned int at = 0; at < ual_txn_beats(request) * UAL_BEAT; at++)
+		if (ual_request_enables(request, at / UAL_BEAT) >> at % UAL_BEAT & 1)
+			memory[at] = request->data[at];
+	sim_raw_answer(raw, request, UAL_STATUS_OKAY, 0);
+}
+
+unsigned int
+sim_raw_waiting(struct sim_raw *raw, enum ual_tl_class cls)
+{
+	sim_run(raw->host->sim, UAL_MS);
+	return raw->arrived[cls].length;
+}
+
+void
 sim_request_set_beats(struct ual_txn *request, unsigned int beats)
 {
 	request->num_beats = beats - 1;

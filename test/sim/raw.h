@@ -35,6 +35,15 @@ void sim_raw_answer(struct sim_raw *raw, const struct ual_txn *request, unsigned
 void sim_raw_answer_beat(struct sim_raw *raw, const struct ual_txn *request, unsigned int offset,
 			 bool last, uint8_t fill);
 
+/**
+ * Answers a request as a completer would, from and to the accelerator's memory. A read goes back
+ * in single-beat mode, starting with beat `first_beat` and wrapping round.
+ */
+void sim_raw_complete(struct sim_raw *raw, const struct ual_txn *request, unsigned int first_beat);
+
+/** Runs for a millisecond, and returns how many of the class then wait to be taken. */
+unsigned int sim_raw_waiting(struct sim_raw *raw, enum ual_tl_class cls);
+
 /** A request for whole DWs with tag 0: as many beats as they touch, zeros, and all enabled. */
 struct ual_txn sim_request(unsigned int cmd, unsigned int src, unsigned int dst, uint64_t addr,
 			   unsigned int bytes);

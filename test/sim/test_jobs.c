@@ -267,6 +267,32 @@ Test(jobs, overlapping_groups_share_their_members)
 	finish(sim);
 }
 
+/* A post waits for other accelerators, so it must not keep theirs, or any request, from a tag. */
+Test(jobs, open_posts_leave_room_for_more_when_credits_are_few)
+{
+	enum {
+		GROUPS = 600
+	};
+	static struct sim_op posts[2][GROUPS];
+
+	sim = sim_start(&(struct sim_config){.tl = tiny_everywhere});
+	for (unsigned int i = 0; i < GROUPS; i++)
+		sim_group(sim, i, 2, NULL);
+	for (unsigned int id = 0; id < 2; id++) {
+		for (unsigned int i = 0; i < GROUPS; i++) {
+			posts[id][i].sqe = (struct ual_sqe){.opcode = UAL_OPCODE_POST,
+							    .peer = id == 0 ? i : GROUPS - 1 - i,
+							    .job.version = UAL_JOB_VERSION};
+			sim_submit(&sim->accel[id], &posts[id][i]);
+		}
+		sim_run(sim, 10 * UAL_MS);
+		CHECK_EQ(sim_do(&sim->accel[id], sim_put(!id, 0, 0, 9000)), UAL_STATUS_OKAY);
+	}
+	for (unsigned int i = 0; i < 2 * GROUPS; i++)
+		CHECK_EQ(sim_wait(sim, &posts[i % 2][i / 2]), UAL_STATUS_OKAY);
+	finish(sim);
+}
+
 /* The inputs come from the group's own generator, and so are the same for every seed. */
 Test(jobs, results_are_identical_whatever_the_loss_and_arrival_order)
 {

@@ -38,8 +38,7 @@ open_read(unsigned int tag)
 static unsigned int
 waiting(unsigned int id, enum ual_tl_class cls)
 {
-	sim_run(sim, UAL_MS);
-	return sim_raw(sim, id)->arrived[cls].length;
+	return sim_raw_waiting(sim_raw(sim, id), cls);
 }
 
 static void
