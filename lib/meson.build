@@ -25,6 +25,6 @@ endforeach
 lib_deps = [isal, jansson, libm, threads, yaml]
 lib_ual = declare_dependency(
   link_with: static_library('ual', lib_sources,
-    include_directories: lib_include, dependencies: lib_deps),
+    include_directories: lib_include, dependencies: lib_deps, link_with: reduce_kernels),
   include_directories: lib_include,
   dependencies: lib_deps)

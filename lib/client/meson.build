@@ -13,6 +13,7 @@ libualpod = shared_library('ualpod',
   include_directories: lib_include,
   dependencies: jansson,
   gnu_symbol_visibility: 'hidden',
+  link_with: reduce_kernels,
   version: '1.0.0',
   install: true)
 install_headers('ualpod.h', 'ualpod_coll.h')

@@ -1,12 +1,16 @@
-# libualpod has these too. They need only util/cpu.c.
-reduce_sources = files(
-  'kernels_baseline.c',
-  'reduce.c',
-  'reduce_plain.c',
-)
+# libualpod has these two as well. They need only util/cpu.c.
+reduce_sources = files('reduce.c', 'reduce_plain.c')
+
+# Slow to compile, so they are built once.
+kernel_sources = files('kernels_baseline.c')
 if host_machine.cpu_family() == 'x86_64'
-  reduce_sources += files('kernels_avx2.c', 'kernels_avx512.c')
+  kernel_sources += files('kernels_avx2.c', 'kernels_avx512.c')
 endif
+reduce_kernels = static_library('reduce_kernels', kernel_sources,
+  c_args: '-ffp-contract=off',
+  include_directories: lib_include,
+  gnu_symbol_visibility: 'hidden',
+  pic: true)
 
 lib_sources += reduce_sources + files(
   'collective.c',
