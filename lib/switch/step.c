@@ -29,6 +29,7 @@ ual_outcome_note(struct ual_outcome *outcome, unsigned int status, unsigned int 
 static ual_cold void
 blame(struct ual_step *step, const struct ual_switch_port *member, unsigned int status)
 {
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it cannot follow TAILQ_REMOVE(). */
 	unsigned int rank = step->group->rank[member->id];
 
 	ual_outcome_note(&step->outcome, status, rank);

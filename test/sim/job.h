@@ -64,7 +64,7 @@ struct sim_job {
 struct sim_job *sim_job_create(struct sim_group *group, struct sim_job_spec spec);
 
 /** With several planes this posts a slice on each, and then the barrier that votes on them. */
-void sim_job_post(struct sim_job *job, unsigned int rank);
+void sim_job_post(struct sim_job *job, unsigned int index);
 
 /** Creates a job, and posts it from every rank. */
 struct sim_job *sim_job_start(struct sim_group *group, struct sim_job_spec spec);

@@ -10,7 +10,6 @@ lib_sim = declare_dependency(
 foreach name : [
   'completer',
   'faults',
-  'job_outcomes',
   'jobs',
   'originator',
   'primitives',
@@ -22,3 +21,8 @@ foreach name : [
     executable('test_' + name, 'test_' + name + '.c', dependencies: lib_sim),
     suite: 'sim', timeout: 600)
 endforeach
+
+test('sim_job_outcomes',
+  executable('test_job_outcomes', 'test_job_members.c', 'test_job_posts.c', 'trio.c',
+    dependencies: lib_sim),
+  suite: 'sim', timeout: 600)
