@@ -15,7 +15,7 @@
  * requests, a response for each beat of each of its tags, a switch's posts, steps and requests for
  * collectives, and a few in passing.
  */
-#define UAL_LINK_COLLECTIVE_TXNS (6 * UAL_TAGS)
+#define UAL_LINK_COLLECTIVE_TXNS (7 * UAL_TAGS)
 #define UAL_LINK_MAX_RESPONSES (UAL_TAGS * UAL_MAX_BEATS)
 #define UAL_LINK_MAX_TXNS \
 	(UAL_TL_CLASSES * UAL_TL_MAX_BUFFERS + UAL_TAGS + UAL_LINK_MAX_RESPONSES + \

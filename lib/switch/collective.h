@@ -90,6 +90,11 @@ struct ual_port_collectives {
 	unsigned int primitive_used;
 	unsigned int primitive_stuck; /**< The part of that which abandoned steps hold. */
 
+	unsigned int awaited; /**< Answers that steps expect of this port. */
+	unsigned int asked;
+	bool distrusted; /**< It has answered requests that it had not been sent, so no answer
+			    counts. */
+
 	int job_room; /**< Tags that no job has reserved and no abandoned step holds. */
 	unsigned int job_tags_used;
 	unsigned int job_tags_stuck;     /**< The part of those which abandoned steps hold. */
@@ -155,15 +160,11 @@ void ual_outcome_note(struct ual_outcome *outcome, unsigned int status, unsigned
 
 struct ual_step *ual_step_create(struct ual_group *group);
 
-/** Starts the step's clock. Its requests follow, each announced with ual_step_await(). */
+/** Starts the step's clock. Its requests follow. */
 void ual_step_start(struct ual_step *step, unsigned int beats);
 
-static inline void
-ual_step_await(struct ual_step *step, unsigned int id)
-{
-	ual_id_set_add(&step->pending, id);
-	step->awaited++;
-}
+/** Sends one of the step's requests, and awaits its answer. */
+void ual_step_ask(struct ual_step *step, struct ual_switch_port *member, struct ual_txn *request);
 
 /** Reduces the inputs, from byte `first` of each, to `out`. Every member has given one. */
 void ual_step_reduce(const struct ual_step *step, enum ual_type type, enum ual_reduce_op op,

@@ -87,8 +87,7 @@ ask(struct ual_step *step, struct ual_switch_port *member, const struct ual_txn 
 	request->dst = member->id;
 	request->tag = UAL_FIRST_JOB_TAG + index;
 	request->vc = post->vc;
-	ual_step_await(step, member->id);
-	ual_link_send(&member->link, UAL_TL_REQUESTS, request);
+	ual_step_ask(step, member, request);
 }
 
 static void

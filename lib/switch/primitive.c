@@ -169,8 +169,7 @@ fan_out(struct ual_step *step, const struct ual_txn *request)
 		copy->attr = attr;
 		copy->num_beats = num_beats;
 		copy->halves = ual_request_halves(cmd, num_beats);
-		ual_step_await(step, member->id);
-		ual_link_send(&member->link, UAL_TL_REQUESTS, copy);
+		ual_step_ask(step, member, copy);
 	}
 }
 

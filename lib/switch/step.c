@@ -8,6 +8,8 @@
 #include "collective/reduce.h"
 #include "switch/port.h"
 
+#define AUDIT_EVERY 1024
+
 _Static_assert(sizeof(struct ual_step) <= sizeof(struct ual_txn), "steps share the pool");
 
 static unsigned int
@@ -65,6 +67,32 @@ ual_step_start(struct ual_step *step, unsigned int beats)
 	ual_timer_arm(&sw->engine->context.timers, &sw->collectives.step_timer, step->deadline);
 }
 
+/*
+ * Each answer makes room for another request. So a member that answered without taking its requests
+ * could make its queue grow for ever; it shows by having more of ours queued than it owes answers.
+ */
+static ual_cold void
+audit(struct ual_switch_port *member)
+{
+	unsigned int ours = 0;
+
+	for (const struct ual_txn *txn = member->link.tl.tx.waiting[UAL_TL_REQUESTS].head;
+	     txn != NULL; txn = txn->next)
+		ours += txn->creditor == NULL;
+	member->collectives.distrusted |= ours > member->collectives.awaited;
+}
+
+void
+ual_step_ask(struct ual_step *step, struct ual_switch_port *member, struct ual_txn *request)
+{
+	ual_id_set_add(&step->pending, member->id);
+	step->awaited++;
+	member->collectives.awaited++;
+	ual_link_send(&member->link, UAL_TL_REQUESTS, request);
+	if (ual_unlikely(++member->collectives.asked % AUDIT_EVERY == 0))
+		audit(member);
+}
+
 void
 ual_step_reduce(const struct ual_step *step, enum ual_type type, enum ual_reduce_op op,
 		uint8_t *out, unsigned int first, unsigned int bytes)
@@ -110,6 +138,7 @@ stop_awaiting(struct ual_switch_port *member, struct ual_step *step)
 {
 	step->pending.word[member->id / 64] &= ~(UINT64_C(1) << member->id % 64);
 	step->awaited--;
+	member->collectives.awaited--;
 	if (ual_unlikely(step->group == NULL))
 		forget(member->sw, step);
 	else if (step->awaited == 0)
@@ -225,6 +254,8 @@ ual_step_collect(struct ual_switch_port *member, struct ual_switch_port *origina
 	unsigned int tag = response->tag;
 	struct ual_step *step = NULL;
 
+	if (ual_unlikely(member->collectives.distrusted))
+		return false;
 	if (member == originator && tag >= UAL_FIRST_JOB_TAG) {
 		step = port->job_step[tag - UAL_FIRST_JOB_TAG];
 		if (step != NULL && final)
@@ -314,6 +345,7 @@ ual_steps_port_down(struct ual_switch_port *port)
 	for (unsigned int index = 0; port->collectives.job_tags_used > 0; index++)
 		if (port->collectives.job_step[index] != NULL)
 			free_job_tag(port, index);
+	port->collectives.distrusted = false;
 	stop_awaiting_all(port, &port->sw->collectives.steps);
 	stop_awaiting_all(port, &port->sw->collectives.abandoned);
 }

@@ -280,3 +280,26 @@ Test(job_members, a_member_that_never_answers_is_sent_no_more_than_its_tags)
 	sim_run(sim, UAL_SECOND);
 	check_recovery_and_finish();
 }
+
+Test(blind_member, answers_to_requests_that_were_never_taken_fill_no_queue)
+{
+	struct sim *pod = sim_start(&(struct sim_config){.raw = 1 << 1, .memory = 16 << 20});
+	struct sim_group pair = sim_group(pod, 0, 2, NULL);
+	struct ual_job_descriptor job = {
+		.version = UAL_JOB_VERSION, .kind = UAL_JOB_BROADCAST, .bytes = 16 << 20};
+	struct sim_op root = {.sqe = {.opcode = UAL_OPCODE_POST, .peer = pair.number, .job = job}};
+	struct ual_txn txn = sim_post_request(1, pair.number, &job);
+	struct sim_raw *blind = sim_raw(pod, 1);
+
+	sim_raw_send(blind, &txn);
+	sim_submit(&pod->accel[0], &root);
+	txn = sim_request(UAL_CMD_WRITE_FULL, 1, 1, 0, UAL_BLOCK);
+	for (unsigned int round = 0; round < 100; round++) {
+		sim_run(pod, UAL_MS);
+		for (txn.tag = UAL_FIRST_JOB_TAG; txn.tag < UAL_FIRST_JOB_TAG + 256; txn.tag++)
+			sim_raw_answer(blind, &txn, UAL_STATUS_OKAY, 0);
+	}
+	cr_assert_lt(pod->plane[0].link[1]->tl.tx.waiting[UAL_TL_REQUESTS].length, UAL_TAGS);
+	CHECK_EQ(sim_wait(pod, &root), UAL_STATUS_CMPTO);
+	sim_destroy(pod);
+}
