@@ -23,8 +23,8 @@ connect_to(const char *socket)
 	return ual_control_connect(path, ual_client_error());
 }
 
-static int
-call(struct ualpod *dev, const char *method, json_t *params, json_t **result)
+int
+ual_client_call(struct ualpod *dev, const char *method, json_t *params, json_t **result)
 {
 	int ret = ual_control_call(dev->control_fd, method, params, result, ual_client_error());
 
@@ -73,6 +73,7 @@ adopt(struct ualpod *dev, const json_t *session, const int *fds)
 	dev->planes = ual_json_number(session, "planes");
 	dev->memory_bytes = ual_json_number(session, "memory");
 	dev->open_bytes = ual_json_number(session, "open_memory");
+	dev->collective_timeout = ual_json_number(session, "collective_timeout_ns");
 	dev->local_bytes = ual_json_number(session, "mapped_bytes");
 	if (dev->planes == 0 || dev->planes > UAL_CLIENT_MAX_PLANES)
 		return ual_client_fail(-EPROTO);
@@ -161,6 +162,7 @@ ualpod_detach(struct ualpod *dev)
 		return;
 	/* Closing would do, but this way the exports are gone by the time we return. */
 	ual_control_call(dev->control_fd, "detach", NULL, NULL, NULL);
+	ual_comms_release(dev);
 	release(dev);
 }
 
@@ -170,7 +172,7 @@ check_links(struct ualpod *dev)
 {
 	json_t *result, *link;
 	size_t i;
-	int ret = call(dev, "links", json_pack("{si}", "accelerator", dev->id), &result);
+	int ret = ual_client_call(dev, "links", json_pack("{si}", "accelerator", dev->id), &result);
 
 	if (ret < 0)
 		return ret;
@@ -227,7 +229,7 @@ ualpod_members(const struct ualpod *dev, unsigned int *ids, unsigned int max)
 	unsigned int count = 0;
 
 	for (unsigned int id = 0; id < UAL_MAX_ACCELERATORS; id++) {
-		if (!(dev->members[id / 64] >> id % 64 & 1))
+		if (!ual_client_is_member(dev, id))
 			continue;
 		if (count < max)
 			ids[count] = id;
@@ -247,8 +249,8 @@ allocate(struct ualpod *dev, size_t bytes, bool staging, void **ptr, uint64_t *a
 {
 	json_int_t asked = (json_int_t)ual_min(bytes, UAL_ADDR_LIMIT);
 	json_t *result;
-	int ret = call(dev, "alloc", json_pack("{sI sb}", "bytes", asked, "staging", staging),
-		       &result);
+	int ret = ual_client_call(
+		dev, "alloc", json_pack("{sI sb}", "bytes", asked, "staging", staging), &result);
 
 	if (ret < 0)
 		return ret;
@@ -270,7 +272,7 @@ ualpod_alloc_at(struct ualpod *dev, uint64_t addr, size_t bytes, void **ptr)
 {
 	json_t *params = json_pack("{sI sI}", "addr", (json_int_t)ual_min(addr, UAL_ADDR_LIMIT),
 				   "bytes", (json_int_t)ual_min(bytes, UAL_ADDR_LIMIT));
-	int ret = call(dev, "alloc_at", params, NULL);
+	int ret = ual_client_call(dev, "alloc_at", params, NULL);
 
 	if (ret == 0)
 		*ptr = dev->memory + addr;
@@ -292,7 +294,7 @@ ualpod_free(struct ualpod *dev, void *ptr)
 		return 0;
 	if (!ual_client_offset(dev, ptr, 1, &addr))
 		return ual_client_invalid("%p is not in the accelerator's memory", ptr);
-	return call(dev, "free", json_pack("{sI}", "addr", (json_int_t)addr), NULL);
+	return ual_client_call(dev, "free", json_pack("{sI}", "addr", (json_int_t)addr), NULL);
 }
 
 /* `writable` is NULL when revoking. */
@@ -309,7 +311,7 @@ change_export(struct ualpod *dev, const void *ptr, size_t bytes, unsigned int pe
 	params = json_pack("{sI sI so* so*}", "addr", (json_int_t)addr, "bytes", (json_int_t)bytes,
 			   "peer", peer == UALPOD_EVERYONE ? NULL : json_integer(peer), "writable",
 			   writable);
-	return call(dev, writable != NULL ? "share" : "unshare", params, NULL);
+	return ual_client_call(dev, writable != NULL ? "share" : "unshare", params, NULL);
 }
 
 int

@@ -1,5 +1,6 @@
 /* libualpod's errors, and their text. */
 #include "client/handle.h"
+#include "client/ualpod_coll.h"
 
 static const struct {
 	uint32_t status;
@@ -18,6 +19,16 @@ static const struct {
 	 "this accelerator's own link is down; see ualpod status"},
 	{UAL_STATUS_WATCHDOG, UALPOD_ERROR_WATCHDOG, "no answer within the transaction time-out"},
 	{UAL_STATUS_POISONED, UALPOD_ERROR_POISONED, "the read returned poisoned data"},
+	{UAL_STATUS_NOT_MEMBER, UALPOD_ERROR_NOT_MEMBER,
+	 "there is no such group, or this accelerator is not a member"},
+	{UAL_STATUS_MISMATCH, UALPOD_ERROR_MISMATCH,
+	 "the ranks disagree on the kind, type, operation, root or size, or are at different "
+	 "calls"},
+	{UAL_STATUS_MEMBER_DOWN, UALPOD_ERROR_MEMBER_DOWN, "a member's link is down"},
+	{UAL_STATUS_MALFORMED, UALPOD_ERROR_MALFORMED,
+	 "the switch refused the request as malformed or unsupported, or the group is in use by "
+	 "another communicator"},
+	{UAL_STATUS_VOTED_NO, UALPOD_ERROR_PEER_FAILED, "another rank failed or has left"},
 	{UAL_STATUS_INVALID, -EINVAL, "an argument is invalid"},
 	{UAL_STATUS_CANCELLED, -ECANCELED, "the operation was cancelled"},
 };
@@ -27,8 +38,13 @@ _Static_assert(UALPOD_ERROR_TARGET_ABORT + EREMOTEIO == 0 && UALPOD_ERROR_DECODE
 		       UALPOD_ERROR_CMPTO + EHOSTUNREACH == 0 &&
 		       UALPOD_ERROR_LINK_DOWN + ENETDOWN == 0 &&
 		       UALPOD_ERROR_WATCHDOG + ETIME == 0 && UALPOD_ERROR_POISONED + EBADMSG == 0 &&
-		       UALPOD_ERROR_DAEMON_GONE + ECONNRESET == 0,
-	       "the public header spells out these errno values");
+		       UALPOD_ERROR_DAEMON_GONE + ECONNRESET == 0 &&
+		       UALPOD_ERROR_MISMATCH + EBADE == 0 && UALPOD_ERROR_NOT_MEMBER + ENXIO == 0 &&
+		       UALPOD_ERROR_MEMBER_DOWN + EHOSTDOWN == 0 &&
+		       UALPOD_ERROR_PEER_FAILED + ECONNABORTED == 0 &&
+		       UALPOD_ERROR_MALFORMED + EBADRQC == 0 &&
+		       UALPOD_ERROR_NO_SWITCH + EOPNOTSUPP == 0,
+	       "the public headers spell out these errno values");
 
 int
 ual_client_status(uint32_t status)
@@ -52,6 +68,8 @@ ualpod_strerror(int error)
 	switch (error) {
 	case UALPOD_ERROR_DAEMON_GONE:
 		return "the daemon has gone away";
+	case UALPOD_ERROR_NO_SWITCH:
+		return "the communicator has no group in a switch";
 	case -EPROTO:
 		return "the answer is not one that this library knows";
 	case -EAGAIN:

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <jansson.h>
 
 #include "accel/queue_abi.h"
 #include "client/ualpod.h"
@@ -69,11 +70,16 @@ struct ualpod {
 	int first_failure;
 	unsigned int idle_polls;
 
+	unsigned int collectives; /**< Unfinished. They are among `user_ops`. */
+	bool watching;            /**< One of them awaits a peer's write, which brings no event. */
+	struct ual_comms *comms;  /**< NULL until there has been a communicator. */
+
 	int control_fd;
 	int event_fd;
 	unsigned int id;
 	uint64_t memory_bytes;
 	uint64_t open_bytes;
+	uint64_t collective_timeout;
 	uint64_t members[UAL_MAX_ACCELERATORS / 64];
 	uint8_t *staging; /**< For the blocking transfers; allocated on first use. */
 
@@ -97,7 +103,16 @@ ual_client_bad_peer(unsigned int peer)
 				  UAL_MAX_ACCELERATORS - 1);
 }
 
-/** The error for an enum ual_upli_status. */
+static inline bool
+ual_client_is_member(const struct ualpod *dev, unsigned int id)
+{
+	return id < UAL_MAX_ACCELERATORS && dev->members[id / 64] >> id % 64 & 1;
+}
+
+/** ual_control_call() on the handle's session. */
+int ual_client_call(struct ualpod *dev, const char *method, json_t *params, json_t **result);
+
+/** The error for an enum ual_upli_status or ual_collective_status. */
 int ual_client_status(uint32_t status);
 
 /** Whether a buffer lies in the accelerator's memory, as an empty one does, and where. */
@@ -121,11 +136,24 @@ ual_client_has_user_room(const struct ualpod *dev)
 }
 
 /**
- * Posts a valid entry for the library itself; a ping names its plane in `remote`. It obeys fences,
- * and neither gives a completion nor fails a flush. Returns 0, -EAGAIN or -ECONNRESET.
+ * Posts a valid entry for the library itself; a ping names its plane in `remote`, and a post in
+ * `cookie`. It obeys fences, and neither gives a completion nor fails a flush. Returns 0, -EAGAIN
+ * or -ECONNRESET.
  */
 int ual_client_post(struct ualpod *dev, const struct ual_sqe *sqe, ual_op_done_fn *done,
 		    void *context);
+
+/** Starts a user's operation that needs no entry of its own. Fails as ualpod_put() does. */
+int ual_client_begin(struct ualpod *dev, unsigned int flags, void *context, struct ual_op **op);
+
+/** Completes an operation from ual_client_begin(). */
+void ual_client_end(struct ualpod *dev, struct ual_op *op, int status, uint64_t value);
+
+/** Advances every collective, and sets `watching`. Returns whether any moved. */
+bool ual_comms_progress(struct ualpod *dev);
+
+/** Frees what the communicators hold in this process, once the session has ended. */
+void ual_comms_release(struct ualpod *dev);
 
 /** Takes what the daemon has finished and starts what waited for it. Returns whether there was any.
  */

@@ -1,17 +1,28 @@
 client_sources = files(
   'attach.c',
+  'calls.c',
+  'channel.c',
+  'comm.c',
   'error.c',
+  'jobs.c',
+  'mesh.c',
+  'network.c',
   'ops.c',
+  'rendezvous.c',
+  'ring.c',
+  'schedule.c',
   'staged.c',
   'wait.c',
 )
 lib_sources += client_sources
 
-# ualpod.h marks what is exported.
+# The public headers mark what is exported.
 libualpod = shared_library('ualpod',
-  client_sources, files('../control/client.c', '../util/error.c'),
+  client_sources, reduce_sources,
+  files('../collective/collective.c', '../control/client.c', '../util/cpu.c', '../util/error.c',
+    '../util/units.c'),
   include_directories: lib_include,
-  dependencies: jansson,
+  dependencies: [isal, jansson, libm],
   gnu_symbol_visibility: 'hidden',
   link_with: reduce_kernels,
   version: '1.0.0',

@@ -2,7 +2,7 @@
  * An operation's life: posted, perhaps held behind a fence, submitted on each plane that has a page
  * of it, joined, perhaps followed by its signal, and finished.
  */
-#include "client/handle.h"
+#include "client/comm.h"
 
 #define VC_MASK (UAL_VCS - 1U)
 
@@ -47,6 +47,9 @@ push_striped(struct ualpod *dev, struct ual_op *op, struct ual_sqe sqe)
 	if (sqe.opcode == UAL_OPCODE_PING) {
 		plane = sqe.remote;
 		sqe.remote = 0;
+	} else if (sqe.opcode == UAL_OPCODE_POST) {
+		plane = sqe.cookie;
+		pages = 1;
 	}
 	op->pending = ual_max(1, ual_min(pages, dev->planes));
 	for (unsigned int i = 0; i < op->pending; i++) {
@@ -91,8 +94,7 @@ pass_fence(struct ualpod *dev)
 }
 
 static ual_always_inline struct ual_op *
-start(struct ualpod *dev, const struct ual_sqe *sqe, uint16_t flags, ual_op_done_fn *done,
-      void *context)
+new_op(struct ualpod *dev, uint16_t flags, ual_op_done_fn *done, void *context)
 {
 	struct ual_op *op = dev->free;
 
@@ -101,6 +103,15 @@ start(struct ualpod *dev, const struct ual_sqe *sqe, uint16_t flags, ual_op_done
 	else
 		op = &dev->ops[dev->ops_used++];
 	*op = (struct ual_op){.context = context, .done = done, .flags = flags};
+	return op;
+}
+
+static ual_always_inline struct ual_op *
+start(struct ualpod *dev, const struct ual_sqe *sqe, uint16_t flags, ual_op_done_fn *done,
+      void *context)
+{
+	struct ual_op *op = new_op(dev, flags, done, context);
+
 	dev->unfinished++;
 	if (ual_unlikely(dev->fenced || dev->held.first != NULL))
 		hold(dev, op, *sqe);
@@ -117,15 +128,8 @@ recycle(struct ualpod *dev, struct ual_op *op)
 }
 
 static inline void
-finish(struct ualpod *dev, struct ual_op *op)
+tell_user(struct ualpod *dev, struct ual_op *op)
 {
-	if (--dev->unfinished == 0)
-		dev->fenced = false;
-	if (op->done != NULL) {
-		recycle(dev, op);
-		op->done(dev, op->context, op->status, op->value);
-		return;
-	}
 	if (ual_unlikely(op->status != 0) && dev->first_failure == 0)
 		dev->first_failure = op->status;
 	if (op->flags & UAL_OP_QUIET) {
@@ -133,6 +137,19 @@ finish(struct ualpod *dev, struct ual_op *op)
 		recycle(dev, op);
 	} else {
 		append(&dev->finished, op);
+	}
+}
+
+static inline void
+finish(struct ualpod *dev, struct ual_op *op)
+{
+	if (--dev->unfinished == 0)
+		dev->fenced = false;
+	if (op->done != NULL) {
+		recycle(dev, op);
+		op->done(dev, op->context, op->status, op->value);
+	} else {
+		tell_user(dev, op);
 	}
 }
 
@@ -209,7 +226,8 @@ ual_client_collect(struct ualpod *dev, struct ualpod_completion *completions, un
 		recycle(dev, op);
 	}
 	dev->user_ops -= count;
-	if (ual_unlikely(dev->gone) && count == 0 && dev->finished.first == NULL)
+	if (ual_unlikely(dev->gone) && count == 0 && dev->finished.first == NULL &&
+	    dev->collectives == 0)
 		return ual_client_fail(UALPOD_ERROR_DAEMON_GONE);
 	return (int)count;
 }
@@ -225,24 +243,60 @@ ual_client_post(struct ualpod *dev, const struct ual_sqe *sqe, ual_op_done_fn *d
 	return 0;
 }
 
+/* Counts a user's operation in, if it can be. */
+static ual_always_inline int
+admit(struct ualpod *dev)
+{
+	if (ual_unlikely(dev->gone))
+		return ual_client_fail(UALPOD_ERROR_DAEMON_GONE);
+	dev->refused = !ual_client_has_user_room(dev);
+	if (ual_unlikely(dev->refused))
+		return -EAGAIN;
+	dev->user_ops++;
+	return 0;
+}
+
+int
+ual_client_begin(struct ualpod *dev, unsigned int flags, void *context, struct ual_op **op)
+{
+	int ret;
+
+	if (flags & ~UALPOD_QUIET)
+		return ual_client_invalid("flags %#x hold more than UALPOD_QUIET", flags);
+	ret = admit(dev);
+	if (ret == 0) {
+		*op = new_op(dev, flags & UALPOD_QUIET ? UAL_OP_QUIET : 0, NULL, context);
+		dev->collectives++;
+	}
+	return ret;
+}
+
+void
+ual_client_end(struct ualpod *dev, struct ual_op *op, int status, uint64_t value)
+{
+	if (--dev->collectives == 0)
+		dev->watching = false;
+	op->status = status;
+	op->value = value;
+	tell_user(dev, op);
+}
+
 /* Posts a user's operation. `signal`, if not NULL, follows it. */
 static ual_always_inline int
 post(struct ualpod *dev, unsigned int peer, struct ual_sqe *sqe, struct ual_sqe *signal,
      unsigned int flags, void *context)
 {
 	struct ual_op *op;
+	int ret;
 
 	if (ual_unlikely(peer >= UAL_MAX_ACCELERATORS))
 		return ual_client_bad_peer(peer);
 	if (ual_unlikely(flags & ~(VC_MASK | UALPOD_QUIET)))
 		return ual_client_invalid("flags %#x hold an unknown flag or a VC above 3", flags);
-	if (ual_unlikely(dev->gone))
-		return ual_client_fail(UALPOD_ERROR_DAEMON_GONE);
-	dev->refused = !ual_client_has_user_room(dev);
-	if (ual_unlikely(dev->refused))
-		return -EAGAIN;
+	ret = admit(dev);
+	if (ual_unlikely(ret < 0))
+		return ret;
 
-	dev->user_ops++;
 	sqe->peer = peer;
 	sqe->vc = flags & VC_MASK;
 	op = start(dev, sqe, flags & UALPOD_QUIET ? UAL_OP_QUIET : 0, NULL, context);
@@ -379,4 +433,66 @@ ualpod_fence(struct ualpod *dev)
 		return ual_client_fail(UALPOD_ERROR_DAEMON_GONE);
 	dev->fenced = dev->unfinished != 0;
 	return 0;
+}
+
+/* Posts a primitive, whose local buffer is `local` unless it is inline. */
+static int
+post_to_group(struct ualpod_comm *comm, struct ual_sqe *sqe, const void *local, unsigned int flags,
+	      void *context)
+{
+	int group = ual_comm_need_group(comm);
+
+	if (group < 0)
+		return group;
+	if (!(sqe->flags & UAL_SQE_INLINE) &&
+	    !ual_client_offset(comm->dev, local, sqe->bytes, &sqe->local))
+		return bad_buffer();
+	sqe->flags |= UAL_SQE_GROUP;
+	return post(comm->dev, group, sqe, NULL, flags, context);
+}
+
+int
+ualpod_group_put(struct ualpod_comm *comm, uint64_t remote, const void *local, size_t bytes,
+		 unsigned int flags, void *context)
+{
+	struct ual_sqe sqe = {.opcode = UAL_OPCODE_PUT, .remote = remote, .bytes = bytes};
+
+	return post_to_group(comm, &sqe, local, flags, context);
+}
+
+int
+ualpod_group_reduce(struct ualpod_comm *comm, uint64_t remote, void *local, size_t count,
+		    enum ualpod_type type, enum ualpod_reduce_op op, unsigned int flags,
+		    void *context)
+{
+	struct ual_sqe sqe = {.opcode = UAL_OPCODE_GET, .remote = remote};
+	size_t size = ualpod_type_bytes(type);
+	int ret = ual_check_reduction(type, op);
+
+	if (ret < 0)
+		return ret;
+	if (__builtin_mul_overflow(count, size, &sqe.bytes))
+		return bad_buffer();
+	if ((remote | sqe.bytes) % ual_max(size, UAL_DW) != 0)
+		return ual_client_invalid("a group reduce covers whole, aligned elements and "
+					  "4-byte words, not %" PRIu64 " bytes at %#" PRIx64,
+					  sqe.bytes, remote);
+	sqe.atomic = ual_group_reduce_attr((enum ual_type)type, (enum ual_reduce_op)op);
+	return post_to_group(comm, &sqe, local, flags, context);
+}
+
+int
+ualpod_group_atomic(struct ualpod_comm *comm, uint64_t remote, enum ualpod_atomic_op op,
+		    unsigned int size, uint64_t operand, unsigned int flags, void *context)
+{
+	struct ual_sqe sqe;
+	int ret = describe_atomic(&sqe, remote, op, size);
+
+	if (ret < 0)
+		return ret;
+	if (op == UALPOD_ATOMIC_CAS)
+		return ual_client_invalid("a group atomic cannot be a CAS");
+	sqe.flags = UAL_SQE_INLINE;
+	sqe.local = operand;
+	return post_to_group(comm, &sqe, NULL, flags, context);
 }

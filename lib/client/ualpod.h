@@ -238,7 +238,8 @@ int ualpod_fd(const struct ualpod *dev);
 
 /**
  * Asks that ualpod_fd() become readable when ualpod_poll() has something to do. Returns 0 if the
- * caller may now sleep, or 1 if it should poll first.
+ * caller may now sleep, or 1 if it should poll first, as always while a collective is waiting for
+ * its peers without the switch.
  */
 int ualpod_arm(struct ualpod *dev);
 

@@ -120,6 +120,9 @@ int ualpod_comm_group(const struct ualpod_comm *comm);
 /** Says in detail why the last collective to fail did so; empty if none has. */
 const char *ualpod_comm_error(const struct ualpod_comm *comm);
 
+/** Counts a collective that this rank will never call, and that so fails on the others. */
+void ualpod_comm_skip(struct ualpod_comm *comm);
+
 /*
  * Collectives. These calls post work and return at once, like the operations of ualpod.h, and count
  * towards UALPOD_DEPTH. The work advances while the handle is polled, waited on or flushed; a
@@ -127,7 +130,8 @@ const char *ualpod_comm_error(const struct ualpod_comm *comm);
  * of the completion is the enum ualpod_algorithm that ran.
  *
  * Every rank makes the same calls in the same order. A communicator's collectives complete in that
- * order, and one may use an earlier one's result as its input. Fences do not order them.
+ * order, and one may use an earlier one's result as its input. A call that returns an error does
+ * not count. Fences do not order collectives: wait for the operations that fill their buffers.
  *
  * Counts are in elements. Buffers are any memory, at any alignment, and are the library's until the
  * call completes. Those in the accelerator's memory are spared a copy, under SWITCH if they come
@@ -188,7 +192,7 @@ int ualpod_group_reduce(struct ualpod_comm *comm, uint64_t remote, void *local, 
 			enum ualpod_type type, enum ualpod_reduce_op op, unsigned int flags,
 			void *context);
 
-/** Like ualpod_atomic(), but fetches nothing, so `op` is neither SWAP nor CAS. */
+/** Like ualpod_atomic(), but fetches nothing, so `op` is not CAS. */
 int ualpod_group_atomic(struct ualpod_comm *comm, uint64_t remote, enum ualpod_atomic_op op,
 			unsigned int size, uint64_t operand, unsigned int flags, void *context);
 

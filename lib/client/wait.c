@@ -26,13 +26,15 @@ check_daemon(struct ualpod *dev)
 static bool
 progress(struct ualpod *dev)
 {
-	if (ual_client_progress(dev)) {
+	bool moved = ual_client_progress(dev);
+
+	if (moved)
 		dev->idle_polls = 0;
-		return true;
-	}
-	if (ual_unlikely(++dev->idle_polls >= POLLS_PER_CHECK))
+	else if (ual_unlikely(++dev->idle_polls >= POLLS_PER_CHECK))
 		check_daemon(dev);
-	return false;
+	if (dev->collectives != 0)
+		moved |= ual_comms_progress(dev);
+	return moved;
 }
 
 /* Asks for a notification of the next completion. Returns false if one has come already. */
@@ -72,11 +74,11 @@ ual_client_deadline(int timeout_ms)
 	return timeout_ms < 0 ? UAL_NEVER : ual_clock_now() + timeout_ms * UAL_MS;
 }
 
-/* `nap` limits the first sleep; UAL_NEVER if a completion is what ends the wait. */
+/* `watch` says that a peer's write, and not a completion, is what ends the wait. */
 static int
-wait_until(struct ualpod *dev, ual_ready_fn *ready, const void *arg, int timeout_ms, uint64_t nap)
+wait_until(struct ualpod *dev, ual_ready_fn *ready, const void *arg, int timeout_ms, bool watch)
 {
-	uint64_t deadline, spin_until;
+	uint64_t deadline, spin_until, nap = FIRST_NAP;
 
 	progress(dev);
 	if (ready(dev, arg))
@@ -96,8 +98,10 @@ wait_until(struct ualpod *dev, ual_ready_fn *ready, const void *arg, int timeout
 			return -ETIMEDOUT;
 		if (moved) {
 			spin_until = now + SPIN;
+			nap = FIRST_NAP;
 		} else if (now >= spin_until) {
-			sleep_for(dev, ual_min(nap, deadline - now));
+			sleep_for(dev, ual_min(watch || dev->watching ? nap : UAL_NEVER,
+					       deadline - now));
 			if (nap < LAST_NAP)
 				nap *= 2;
 		}
@@ -107,7 +111,7 @@ wait_until(struct ualpod *dev, ual_ready_fn *ready, const void *arg, int timeout
 int
 ual_client_wait(struct ualpod *dev, ual_ready_fn *ready, const void *arg, int timeout_ms)
 {
-	return ual_client_fail(wait_until(dev, ready, arg, timeout_ms, UAL_NEVER));
+	return ual_client_fail(wait_until(dev, ready, arg, timeout_ms, false));
 }
 
 int
@@ -118,10 +122,16 @@ ualpod_poll(struct ualpod *dev, struct ualpod_completion *completions, unsigned 
 }
 
 static bool
-has_news(const struct ualpod *dev, const void *arg)
+is_idle(const struct ualpod *dev, const void *arg)
 {
 	(void)arg;
-	return dev->finished.first != NULL || dev->unfinished == 0 ||
+	return dev->unfinished == 0 && dev->collectives == 0;
+}
+
+static bool
+has_news(const struct ualpod *dev, const void *arg)
+{
+	return dev->finished.first != NULL || is_idle(dev, arg) ||
 	       (dev->refused && ual_client_has_user_room(dev));
 }
 
@@ -129,16 +139,9 @@ int
 ualpod_wait(struct ualpod *dev, struct ualpod_completion *completions, unsigned int max,
 	    int timeout_ms)
 {
-	wait_until(dev, has_news, NULL, timeout_ms, UAL_NEVER);
+	wait_until(dev, has_news, NULL, timeout_ms, false);
 	dev->refused &= !ual_client_has_user_room(dev);
 	return ual_client_collect(dev, completions, max);
-}
-
-static bool
-is_idle(const struct ualpod *dev, const void *arg)
-{
-	(void)arg;
-	return dev->unfinished == 0;
 }
 
 int
@@ -183,7 +186,7 @@ ualpod_wait_signal(struct ualpod *dev, const uint64_t *word, enum ualpod_conditi
 			"a signal is an aligned word of the accelerator's memory");
 	if ((unsigned int)condition > UALPOD_AT_LEAST)
 		return ual_client_invalid("there is no condition %u", (unsigned int)condition);
-	return ual_client_fail(wait_until(dev, is_signalled, &watch, timeout_ms, FIRST_NAP));
+	return ual_client_fail(wait_until(dev, is_signalled, &watch, timeout_ms, true));
 }
 
 int
@@ -195,5 +198,5 @@ ualpod_fd(const struct ualpod *dev)
 int
 ualpod_arm(struct ualpod *dev)
 {
-	return dev->finished.first != NULL || !arm(dev);
+	return dev->finished.first != NULL || dev->watching || !arm(dev);
 }

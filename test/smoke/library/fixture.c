@@ -18,7 +18,7 @@ char socket_path[64];
 struct ualpod *us, *them;
 
 static void
-write_pod(unsigned int planes)
+write_pod(const char *pod)
 {
 	FILE *file;
 
@@ -27,22 +27,19 @@ write_pod(unsigned int planes)
 	snprintf(socket_path, sizeof(socket_path), "%s/sock", directory);
 	file = fopen(pod_path, "w");
 	cr_assert_not_null(file);
-	fprintf(file,
-		"planes: %u\nmemory: %s\nopen_memory: %s\ntimeouts: {link: 30s, transaction: 40s}\n"
-		"hosts: {a: {switch_planes: 0-%u, accelerators: 0-2}}\n",
-		planes, ual_format_size(MEMORY).text, ual_format_size(OPEN).text, planes - 1);
+	fputs(pod, file);
 	cr_assert_eq(fclose(file), 0);
 }
 
 void
-start_daemon(unsigned int planes)
+start_pod(const char *pod)
 {
 	const char *program = getenv("UALPOD");
 	char line[8] = "";
 	int out[2];
 
 	cr_assert_not_null(program, "set $UALPOD to the ualpod command");
-	write_pod(planes);
+	write_pod(pod);
 	cr_assert_eq(pipe2(out, O_CLOEXEC), 0);
 	daemon_pid = fork();
 	cr_assert_geq(daemon_pid, 0);
@@ -56,6 +53,19 @@ start_daemon(unsigned int planes)
 	close(out[1]);
 	cr_assert_gt(read(out[0], line, sizeof(line) - 1), 0, "the daemon did not start");
 	close(out[0]);
+}
+
+void
+start_daemon(unsigned int planes)
+{
+	char pod[512];
+
+	snprintf(
+		pod, sizeof(pod),
+		"planes: %u\nmemory: %s\nopen_memory: %s\ntimeouts: {link: 30s, transaction: 40s}\n"
+		"hosts: {a: {switch_planes: 0-%u, accelerators: 0-2}}\n",
+		planes, ual_format_size(MEMORY).text, ual_format_size(OPEN).text, planes - 1);
+	start_pod(pod);
 	us = attach(0);
 	them = attach(1);
 }

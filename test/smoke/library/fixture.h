@@ -21,6 +21,9 @@ extern struct ualpod *us, *them;
 
 void start_daemon(unsigned int planes);
 
+/** Starts any pod, given as text, and attaches to nothing. */
+void start_pod(const char *pod);
+
 /** Fails unless the daemon, if it should be alive, exits cleanly with its clients attached. */
 void stop_daemon(void);
 

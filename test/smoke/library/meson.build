@@ -2,3 +2,8 @@ test('library',
   executable('test_library', 'fixture.c', 'test_device.c', 'test_operations.c',
     include_directories: test_include, dependencies: [lib_ual, criterion]),
   env: {'UALPOD': ualpod.full_path()}, depends: ualpod, suite: 'smoke', timeout: 600)
+
+test('library_collectives',
+  executable('test_library_collectives', 'fixture.c', 'ranks.c', 'test_collectives.c',
+    'test_communicators.c', dependencies: [lib_ual, criterion]),
+  env: {'UALPOD': ualpod.full_path()}, depends: ualpod, suite: 'smoke', timeout: 600)
