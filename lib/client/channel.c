@@ -12,6 +12,9 @@
 #define SMALL_BYTES sizeof(((struct ual_desk *)0)->slot[0].small)
 #define EAGER_BYTES (16U << 10)
 
+/* The `bytes` of a header that stands in for a message that could not be delivered. */
+#define LOST UINT32_MAX
+
 /* A credit goes back for this many messages, or for half as many where both ends send. */
 #define CREDIT_BATCH (UAL_SLOTS / 2)
 
@@ -25,12 +28,12 @@ payload_check(const void *data, uint32_t bytes)
 
 /* The nonces keep out whatever an earlier run has left, or still sends. */
 static uint64_t
-header_check(const struct ual_channel *channel, const struct ual_header *header, uint64_t payload)
+header_check(const struct ual_channel *channel, const struct ual_header *header)
 {
 	const size_t skip = sizeof(header->check);
 
-	return payload ^ crc64_ecma_refl(channel->nonce + channel->network->card->nonce,
-					 (const uint8_t *)header + skip, sizeof(*header) - skip);
+	return crc64_ecma_refl(channel->nonce + channel->network->card->nonce,
+			       (const uint8_t *)header + skip, sizeof(*header) - skip);
 }
 
 /* Fills in what every message of this call, sent by us, says of it. */
@@ -135,9 +138,10 @@ ual_channel_send(struct ual_channel *channel, const struct ual_payload *payload)
 	*header = (struct ual_header){.index = ++channel->sent,
 				      .credit = channel->consumed,
 				      .bytes = payload->bytes,
+				      .payload_check = payload->check,
 				      .failure = channel->network->card->failure};
 	describe(channel, header);
-	header->check = header_check(channel, header, payload->check);
+	header->check = header_check(channel, header);
 	channel->told = channel->consumed;
 	channel->network->moved = true;
 	channel->outgoing[slot] = (struct ual_outgoing){.channel = channel,
@@ -172,9 +176,8 @@ replace_lost(struct ual_channel *channel, unsigned int slot)
 {
 	struct ual_header *header = &channel->out->slot[slot].header;
 
-	header->bytes = 0;
-	header->lost = 1;
-	header->check = header_check(channel, header, 0);
+	header->bytes = LOST;
+	header->check = header_check(channel, header);
 	channel->outgoing[slot] = (struct ual_outgoing){.channel = channel, .open = 1};
 	put_header(channel, slot);
 }
@@ -249,21 +252,27 @@ ual_channel_begin(struct ual_channel *channel, uint64_t awaited)
 	give_credit(channel);
 }
 
-/* The payload of the next message of any call, if it has arrived whole. */
-static const uint8_t *
-arrived(const struct ual_channel *channel, struct ual_header *header)
+/* Whether the header of the next message, of any call, has arrived whole. */
+static bool
+read_header(const struct ual_channel *channel, struct ual_header *header)
 {
 	const struct ual_header *slot = &channel->in->slot[channel->consumed % UAL_SLOTS].header;
-	const uint8_t *data;
 
 	if (__atomic_load_n(&slot->index, __ATOMIC_ACQUIRE) != channel->consumed + 1)
-		return NULL;
+		return false;
 	*header = *slot;
-	if (header->bytes > channel->slot_bytes)
-		return NULL;
-	data = payload_at(channel, channel->in, channel->in_slots, channel->consumed,
-			  header->bytes);
-	if (header->check != header_check(channel, header, payload_check(data, header->bytes)))
+	return header->check == header_check(channel, header);
+}
+
+/* Its payload, once that has too. */
+static const uint8_t *
+whole_payload(const struct ual_channel *channel, const struct ual_header *header)
+{
+	const uint8_t *data = payload_at(channel, channel->in, channel->in_slots, channel->consumed,
+					 header->bytes);
+
+	if (header->bytes > channel->slot_bytes ||
+	    header->payload_check != payload_check(data, header->bytes))
 		return NULL;
 	__atomic_thread_fence(__ATOMIC_ACQUIRE);
 	return data;
@@ -277,7 +286,7 @@ agrees(struct ual_channel *channel, const struct ual_header *theirs)
 	struct ual_header ours;
 
 	describe(channel, &ours);
-	if (theirs->number != ours.number || theirs->lost)
+	if (theirs->number != ours.number || theirs->bytes == LOST)
 		ual_channel_given_up(channel, theirs->failure);
 	else if (memcmp(shape, &ours.shape, sizeof(*shape)) != 0)
 		ual_coll_fail(call, UALPOD_ERROR_MISMATCH,
@@ -300,13 +309,12 @@ static void
 look_in(struct ual_channel *channel)
 {
 	struct ual_header header;
-	const uint8_t *data;
 
-	while (channel->next == NULL && (data = arrived(channel, &header)) != NULL) {
+	while (channel->next == NULL && read_header(channel, &header)) {
 		take_credit(channel, header.credit);
 		if ((int32_t)(header.number - (uint32_t)channel->network->call->number) >= 0) {
 			if (channel->awaited != 0 && agrees(channel, &header))
-				channel->next = data;
+				channel->next = whole_payload(channel, &header);
 			return;
 		}
 		channel->consumed++;

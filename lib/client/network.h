@@ -33,7 +33,7 @@ struct ual_card {
 };
 
 struct ual_header {
-	uint64_t check;  /**< CRC-64 of the rest, and of a payload that was not sent ahead. */
+	uint64_t check;  /**< CRC-64 of the rest. */
 	uint32_t index;  /**< In the channel, from 1. */
 	uint32_t number; /**< Of the call. */
 	uint32_t credit; /**< The messages that the sender has consumed. */
@@ -42,7 +42,7 @@ struct ual_header {
 	uint64_t sending;   /**< The size of the call, as it concerns this direction */
 	uint64_t receiving; /**< and the other. */
 	union ual_failure failure;
-	uint64_t lost; /**< Not 0 if this stands in for a message that could not be delivered. */
+	uint64_t payload_check; /**< CRC-64 of a payload that was not sent ahead. */
 };
 
 /** The part of a channel that is not payload slots. There is one for each direction. */

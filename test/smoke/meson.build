@@ -8,6 +8,7 @@ smoke_tests = [
   'docs',
   'hop',
   'network',
+  'ranks',
   'run',
   'transfer',
 ]

@@ -124,11 +124,9 @@ check_absence(unsigned int planes)
 		check_works();
 
 		time_out_without_last_rank(large);
-		post_plain(late, large);
 		EACH_RANK(rank) {
 			memset(rank->device, 1, large.count * sizeof(int32_t));
-			if (rank != late)
-				post_plain(rank, large);
+			post_plain(rank, large);
 		}
 		while (ualpod_poll(late->dev, &late->last, 1) == 0) {
 			ualpod_poll(ranks[0].dev, NULL, 0);
