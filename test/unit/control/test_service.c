@@ -169,3 +169,97 @@ Test(service, a_persistent_export_is_never_allocated)
 	cr_assert_eq(CALL(user, "alloc", "'bytes':1"), 0);
 	expect("addr", "1048576");
 }
+
+/* The group of the last answer, or -1. */
+static int
+group_given(void)
+{
+	const json_t *result = json_object_get(reply, "result");
+	const json_t *group = json_object_get(result, "group");
+
+	cr_assert_eq(json_is_null(group), json_is_string(json_object_get(result, "reason")));
+	return json_is_null(group) ? -1 : (int)json_integer_value(group);
+}
+
+/* The first member that both planes have for a group, or -1. */
+static int
+rank_zero(unsigned int group)
+{
+	uint16_t members[2][UAL_MAX_ACCELERATORS];
+	unsigned int count = ual_switch_group(host->planes[0].sw, group, members[0]);
+
+	cr_assert_eq(ual_switch_group(host->planes[1].sw, group, members[1]), count);
+	cr_assert_eq(memcmp(members[0], members[1], count * sizeof(uint16_t)), 0);
+	return count != 0 ? members[0][0] : -1;
+}
+
+static void
+attach_both(void)
+{
+	cr_assert_eq(CALL(admin, "attach", "'accelerator':2,'queue_abi':1"), 0);
+	cr_assert_eq(CALL(user, "attach", "'accelerator':5,'queue_abi':1"), 0);
+}
+
+Test(service, the_pod_files_groups_are_always_there)
+{
+	attach_both();
+	cr_assert(json_is_true(json_object_get(json_object_get(reply, "result"), "switched")));
+	cr_assert_eq(ual_json_number(json_object_get(reply, "result"), "collective_timeout_ns"),
+		     pod->collective_timeout);
+	cr_assert_eq(CALL(user, "group_open", "'members':[2,5]"), 0);
+	cr_assert_eq(group_given(), 0);
+	cr_assert_eq(CALL(user, "group_close", "'members':[2,5],'tag':0"), 0);
+	cr_assert_eq(CALL(user, "group_close", "'members':[2,5]"), ENOENT);
+	cr_assert_eq(rank_zero(0), 2);
+	cr_assert_eq(rank_zero(1), 6);
+}
+
+Test(service, a_group_made_on_demand_ends_with_its_last_session)
+{
+	attach_both();
+	cr_assert_eq(CALL(admin, "group_open", "'members':[5,2]"), 0);
+	cr_assert_eq(group_given(), 2);
+	cr_assert_eq(CALL(user, "group_open", "'members':[5,2]"), 0);
+	cr_assert_eq(group_given(), 2);
+	cr_assert_eq(CALL(user, "group_open", "'members':[2,5],'tag':7"), 0);
+	cr_assert_eq(group_given(), 3);
+	cr_assert_eq(CALL(admin, "group_close", "'members':[2,5],'tag':7"), ENOENT);
+	cr_assert_eq(CALL(admin, "group_close", "'members':[5,2]"), 0);
+	cr_assert_eq(rank_zero(2), 5);
+	cr_assert_eq(rank_zero(3), 2);
+	ual_service_dismiss(&service, &user);
+	cr_assert_eq(rank_zero(2), -1);
+	cr_assert_eq(rank_zero(3), -1);
+}
+
+Test(service, every_rank_hears_that_no_group_is_left)
+{
+	char request[128];
+
+	attach_both();
+	for (unsigned int tag = 1; tag <= UAL_MAX_GROUPS - 1; tag++) {
+		snprintf(request, sizeof(request),
+			 "{'version':1,'method':'group_open','params':{'members':[2,5],'tag':%u}}",
+			 tag);
+		cr_assert_eq(send_text(&admin, request), 0);
+		cr_assert_eq(group_given(), tag < UAL_MAX_GROUPS - 1 ? (int)tag + 1 : -1);
+	}
+	cr_assert_eq(CALL(admin, "group_close", "'members':[2,5],'tag':9"), 0);
+	cr_assert_eq(send_text(&user, request), 0);
+	cr_assert_eq(group_given(), -1);
+	cr_assert_eq(CALL(user, "group_open", "'members':[5]"), 0);
+	cr_assert_eq(group_given(), 10);
+}
+
+Test(service, wrong_groups_are_refused)
+{
+	cr_assert_eq(CALL(user, "group_open", "'members':[2,5]"), ENOTCONN);
+	attach_both();
+	cr_assert_eq(CALL(user, "group_open", "'members':[5,6]"), EINVAL);
+	cr_assert_eq(CALL(user, "group_open", "'members':[5,-1]"), EINVAL);
+	cr_assert_eq(CALL(user, "group_open", "'members':[5,2,5]"), EINVAL);
+	cr_assert_eq(CALL(user, "group_open", "'members':[2]"), EINVAL);
+	cr_assert_eq(CALL(user, "group_open", "'members':5"), EINVAL);
+	cr_assert_eq(CALL(user, "group_open", "'members':[5],'tag':-1"), EINVAL);
+	cr_assert_eq(rank_zero(2), -1);
+}
