@@ -11,11 +11,15 @@ struct ual_private_pod;
 int bench_write(int argc, char **argv);
 int bench_read(int argc, char **argv);
 int bench_atomic(int argc, char **argv);
+int bench_collective(int argc, char **argv); /**< The one that argv[0] names. */
+int bench_moe(int argc, char **argv);
+int bench_mixed(int argc, char **argv);
 int bench_hop(int argc, char **argv);
 
 struct bench {
-	/* The caller sets the default sizes and the report's columns, and zeroes the rest. */
+	/* The caller sets the defaults and the report's columns, and zeroes the rest. */
 	struct ual_sweep sweep;
+	unsigned int default_count;
 	struct ual_report report;
 
 	bool max_given; /**< The user chose the largest size. */
@@ -30,6 +34,7 @@ struct bench {
 
 /**
  * Like cli_parse(), with the options for sizes, the pod and the output added to the table.
+ * A `size_limit` of 0 leaves out those for sizes.
  * Whatever it returns, pass the benchmark's status through bench_finish().
  */
 int bench_parse(struct bench *bench, int argc, char **argv, const struct cli_usage *usage,

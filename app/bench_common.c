@@ -7,6 +7,7 @@
 #include "private_pod.h"
 
 #define MAX_OWN_OPTIONS 16
+#define SIZE_OPTIONS 5 /* They come first among the shared ones. */
 #define ALL_SIZES ((struct ual_range){2, UINT64_C(8) << 20}) /* perftest's. */
 
 /* What the user said of sizes. Each is 0 unless given. */
@@ -52,7 +53,7 @@ settle_pod(struct bench *bench)
 		return cli_usage_error(
 			"--count, --planes and --cores describe a pod of the benchmark's "
 			"own; leave them out, or --socket and $" UAL_SOCKET_VARIABLE);
-	bench->count = bench->count != 0 ? bench->count : 2;
+	bench->count = bench->count != 0 ? bench->count : bench->default_count;
 	bench->planes = bench->planes != 0 ? bench->planes : 1;
 	return CLI_CONTINUE;
 }
@@ -62,6 +63,7 @@ bench_parse(struct bench *bench, int argc, char **argv, const struct cli_usage *
 	    const struct cli_option *options, uint64_t size_limit)
 {
 	struct sizes sizes = {0};
+	char count_help[64];
 	const struct cli_option shared[] = {
 		{"size", 's', .size = &sizes.only, .min = 1, .max = size_limit,
 		 .help = "measure this size alone"},
@@ -80,7 +82,7 @@ bench_parse(struct bench *bench, int argc, char **argv, const struct cli_usage *
 		 .max = 86400 * UAL_SECOND,
 		 .help = "how long to wait for links and other hosts; default 30s"},
 		{"count", .number = &bench->count, .min = 1, .max = UAL_MAX_ACCELERATORS,
-		 .help = "our own pod's accelerators; default 2"},
+		 .help = count_help},
 		{"planes", .number = &bench->planes, .min = 1, .max = UAL_POD_MAX_PLANES,
 		 .help = "our own pod's planes; default 1"},
 		{"cores", .ids = &bench->cores, .max = UAL_POD_MAX_CORES - 1,
@@ -89,14 +91,16 @@ bench_parse(struct bench *bench, int argc, char **argv, const struct cli_usage *
 		{0},
 	};
 	struct cli_option table[MAX_OWN_OPTIONS + UAL_DIM(shared)];
-	size_t count = 0;
+	size_t count = 0, skipped = size_limit != 0 ? 0 : SIZE_OPTIONS;
 	int status;
 
 	for (; options[count].name != NULL; count++) {
 		assert(count < MAX_OWN_OPTIONS);
 		table[count] = options[count];
 	}
-	memcpy(&table[count], shared, sizeof(shared));
+	memcpy(&table[count], &shared[skipped], sizeof(shared) - skipped * sizeof(*shared));
+	snprintf(count_help, sizeof(count_help), "our own pod's accelerators; default %u",
+		 bench->default_count);
 	bench->sweep.factor = 2;
 	bench->team.timeout = 30 * UAL_SECOND;
 	bench->report.out = stdout;

@@ -73,6 +73,7 @@ run(int argc, char **argv, const struct cli_usage *usage, enum ual_flow_op op, u
 {
 	struct bench bench = {
 		.sweep = {.min = 8, .max = max_bytes},
+		.default_count = 2,
 		.report.columns = ual_rma_columns,
 	};
 	struct ual_rma_config config = {

@@ -51,6 +51,25 @@ print_switch(const json_t *links)
 }
 
 static void
+print_comparison(const json_t *rows)
+{
+	const json_t *row, *ring = json_array_get(rows, json_array_size(rows) - 1);
+	size_t i;
+
+	printf("\nAn all-reduce of %s of floats, in the switch and on the endpoints alone:\n\n",
+	       ual_format_size(ual_json_number(ring, "bytes")).text);
+	json_array_foreach(rows, i, row)
+		printf("  %-5s %-10s %9" PRIu64
+		       " bytes on the wire, %4.2f times ring's %17.2f ms\n",
+		       ual_json_number(row, "wrong") == 0 ? "ok" : "WRONG",
+		       json_string_value(json_object_get(row, "algo")),
+		       ual_json_number(row, "wire_bytes"),
+		       (double)ual_json_number(row, "wire_bytes") /
+			       (double)ual_json_number(ring, "wire_bytes"),
+		       json_real_value(json_object_get(row, "time_us")) / 1000);
+}
+
+static void
 print_results(const json_t *results)
 {
 	printf("A pod of %d accelerators and a switch in this process, exchanging UALink flits in\n"
@@ -59,6 +78,7 @@ print_results(const json_t *results)
 	print_steps(json_object_get(results, "steps"));
 	printf("\nThe switch counted:\n\n");
 	print_switch(json_object_get(results, "switch"));
+	print_comparison(json_object_get(results, "allreduce"));
 	if (ual_json_number(results, "wrong") == 0)
 		printf("\nAll checks passed. Next, try 'ualpod bench write' or 'ualpod --help'.\n");
 }
@@ -83,6 +103,8 @@ run_demo(json_t **results, struct ual_error *error)
 	if (result == 0)
 		result = ual_demo_run(&team, results, error);
 	ual_team_close(&team);
+	if (result == 0)
+		result = ual_demo_compare(&everybody, *results, error);
 	ual_private_pod_stop(pod);
 	return result;
 }
@@ -97,7 +119,7 @@ cmd_demo(int argc, char **argv)
 	};
 	const struct cli_usage usage = {
 		"Starts a small pod in this process and runs checked traffic through its switch.\n"
-		"Needs no root, NIC or huge pages.",
+		"Then compares the algorithms of an all-reduce. Needs no root, NIC or huge pages.",
 		"ualpod demo",
 	};
 	int status = cli_parse(argc, argv, &usage, options);
@@ -106,8 +128,10 @@ cmd_demo(int argc, char **argv)
 
 	if (status != CLI_CONTINUE)
 		return status;
-	if (run_demo(&results, &error) < 0)
+	if (run_demo(&results, &error) < 0) {
+		json_decref(results);
 		return cli_fail(CLI_FAILED, "%s", error.message);
+	}
 	if (json)
 		cli_print_json(json_incref(results));
 	else

@@ -1,5 +1,6 @@
 app_sources = files(
   'bench.c',
+  'bench_coll.c',
   'bench_common.c',
   'bench_hop.c',
   'bench_rma.c',

@@ -2,14 +2,17 @@
 
 #include <errno.h>
 
+#include "bench/coll.h"
 #include "bench/wire.h"
 #include "util/clock.h"
+#include "util/json.h"
 
 #define RANKS UAL_DEMO_RANKS
 #define BULK_BYTES ((size_t)4 << 20)
 #define ODD_OFFSET 3
 #define ODD_BYTES 1001
 #define ADDS 1000
+#define ALL_REDUCE_BYTES (1 << 20)
 
 /* What each rank allocates. Its accelerator ID is its rank. */
 struct layout {
@@ -212,4 +215,31 @@ ual_demo_run(struct ual_team *team, json_t **results, struct ual_error *error)
 	*results = json_pack("{si so so si}", "accelerators", RANKS, "steps", done, "switch", ports,
 			     "wrong", wrong);
 	return *results != NULL ? 0 : ual_error_set(error, -ENOMEM, "out of memory");
+}
+
+int
+ual_demo_compare(const struct ual_team_config *team, json_t *results, struct ual_error *error)
+{
+	const struct ual_coll_config config = {
+		.crew = {.team = *team,
+			 .compare = true,
+			 .warmups = 1,
+			 .iterations = 3,
+			 .checks = 1},
+		.kind = UAL_COLL_ALL_REDUCE,
+		.sweep = {ALL_REDUCE_BYTES, ALL_REDUCE_BYTES, 2},
+		.type = UALPOD_FP32,
+		.op = UALPOD_SUM,
+	};
+	struct ual_report report = {.json = true};
+	int result = ual_coll_run(&config, &report, error);
+	uint64_t wrong = ual_json_number(results, "wrong") + report.wrong;
+
+	if (result == 0 &&
+	    json_object_update_new(results, json_pack("{sO sI}", "allreduce",
+						      json_object_get(report.document, "rows"),
+						      "wrong", (json_int_t)wrong)) < 0)
+		result = ual_error_set(error, -ENOMEM, "out of memory");
+	ual_report_end(&report, false);
+	return result;
 }

@@ -258,13 +258,19 @@ ual_meeting_sum(struct ual_meeting *meeting, double *values, unsigned int count,
 }
 
 static int
-agree(struct ual_meeting *meeting, const char *settings, struct ual_error *error)
+agree(struct ual_meeting *meeting, const json_t *settings, struct ual_error *error)
 {
 	const struct ual_ids *ids = &meeting->team->ids;
-	uint32_t crc = crc32_gzip_refl(0, (const uint8_t *)settings, strlen(settings));
+	char *text = json_dumps(settings, JSON_COMPACT);
+
+	if (text == NULL)
+		return ual_error_set(error, -ENOMEM, "out of memory");
+
+	uint32_t crc = crc32_gzip_refl(0, (const uint8_t *)text, strlen(text));
 	double ours = crc32_gzip_refl(crc, (const uint8_t *)ids->id, ids->count * sizeof(*ids->id));
 	int result = exchange(meeting, &ours, 1, error);
 
+	free(text);
 	for (unsigned int party = 0; party < meeting->party_count && result == 0; party++)
 		if (values_from(meeting, party)[0] != ours)
 			result =
@@ -276,7 +282,8 @@ agree(struct ual_meeting *meeting, const char *settings, struct ual_error *error
 }
 
 static int
-meet(struct ual_meeting *meeting, const char *settings, uint64_t *buffers, struct ual_error *error)
+meet(struct ual_meeting *meeting, const json_t *settings, uint64_t *buffers,
+     struct ual_error *error)
 {
 	const struct ual_team *team = meeting->team;
 	struct card card = {.magic = CARD_MAGIC, .speaker = ualpod_id(meeting->dev)};
@@ -296,7 +303,7 @@ meet(struct ual_meeting *meeting, const char *settings, uint64_t *buffers, struc
 }
 
 int
-ual_meeting_open(struct ual_team *team, const char *settings, uint64_t *buffers,
+ual_meeting_open(struct ual_team *team, const json_t *settings, uint64_t *buffers,
 		 struct ual_meeting **meeting, struct ual_error *error)
 {
 	struct ual_meeting *opened = calloc(1, sizeof(*opened));

@@ -8,6 +8,8 @@
  */
 #pragma once
 
+#include <jansson.h>
+
 #include "bench/team.h"
 
 #define UAL_MEETING_VALUES 31
@@ -18,7 +20,7 @@ struct ual_meeting;
  * Waits for the other processes, which must give the same `settings` and ranks. `buffers` has an
  * entry for each rank: the caller fills in the local ones, and this fills in the rest.
  */
-int ual_meeting_open(struct ual_team *team, const char *settings, uint64_t *buffers,
+int ual_meeting_open(struct ual_team *team, const json_t *settings, uint64_t *buffers,
 		     struct ual_meeting **meeting, struct ual_error *error);
 
 /**

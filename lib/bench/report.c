@@ -70,6 +70,8 @@ ual_report_begin(struct ual_report *report, json_t *environment)
 	if (!report->json) {
 		print_environment(report->out, environment);
 		fputs("#\n", report->out);
+		if (report->banner != NULL)
+			fprintf(report->out, "#%s\n", report->banner);
 		print_heading(report, false);
 		print_heading(report, true);
 		fflush(report->out);

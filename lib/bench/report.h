@@ -23,6 +23,7 @@ struct ual_report {
 	FILE *out;
 	bool json;
 	const struct ual_column *columns;
+	const char *banner; /**< A line above their titles, or NULL. */
 
 	json_t *document;
 	uint64_t wrong; /**< The sum of the rows' `wrong`. */

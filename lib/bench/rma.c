@@ -153,18 +153,12 @@ offer_windows(struct ual_rma *rma, uint64_t *windows, struct ual_error *error)
 	int result = 0;
 
 	for (unsigned int i = 0; i < team->local_count && result == 0; i++) {
-		const struct ual_rank *rank = &team->local[i];
-		unsigned int sender = (rank->rank + team->ids.count - 1) % team->ids.count;
-		void *window;
+		unsigned int sender = (team->local[i].rank + team->ids.count - 1) % team->ids.count;
 
-		if (!sends(rma, sender))
-			continue;
-		result = ualpod_alloc(rank->dev, rma->window, &window, &windows[rank->rank]);
-		if (result == 0)
-			result = ualpod_export(rank->dev, window, rma->window, team->ids.id[sender],
-					       UALPOD_READ_WRITE);
+		if (sends(rma, sender))
+			result = ual_team_offer_window(team, i, rma->window, windows, error);
 	}
-	return ual_client_result(result, error);
+	return result;
 }
 
 /* The window of a one-sided run is not ours, so what it holds is put back afterwards. */
@@ -247,19 +241,6 @@ describe_settings(const struct ual_rma *rma)
 }
 
 static int
-meet(struct ual_rma *rma, const json_t *settings, uint64_t *windows, struct ual_error *error)
-{
-	char *text = json_dumps(settings, JSON_COMPACT);
-	int result;
-
-	if (text == NULL)
-		return ual_error_set(error, -ENOMEM, "out of memory");
-	result = ual_meeting_open(&rma->team, text, windows, &rma->meeting, error);
-	free(text);
-	return result;
-}
-
-static int
 begin_report(struct ual_rma *rma, json_t *settings, struct ual_report *report,
 	     struct ual_error *error)
 {
@@ -290,7 +271,7 @@ set_up(struct ual_rma *rma, struct ual_report *report, struct ual_error *error)
 		result = rma->one_sided ? save_window(rma, error)
 					: offer_windows(rma, windows, error);
 	if (result == 0)
-		result = meet(rma, settings, windows, error);
+		result = ual_meeting_open(&rma->team, settings, windows, &rma->meeting, error);
 	if (result == 0)
 		result = open_flows(rma, windows, error);
 	if (result == 0)

@@ -130,6 +130,21 @@ ual_team_find_local(const struct ual_team *team, unsigned int id)
 	return -1;
 }
 
+int
+ual_team_offer_window(const struct ual_team *team, unsigned int index, uint64_t bytes,
+		      uint64_t *windows, struct ual_error *error)
+{
+	const struct ual_rank *rank = &team->local[index];
+	unsigned int sender = (rank->rank + team->ids.count - 1) % team->ids.count;
+	void *window;
+	int result = ualpod_alloc(rank->dev, bytes, &window, &windows[rank->rank]);
+
+	if (result == 0)
+		result = ualpod_export(rank->dev, window, bytes, team->ids.id[sender],
+				       UALPOD_READ_WRITE);
+	return ual_client_result(result, error);
+}
+
 /* Sleeps until some unfinished rank has something to collect. */
 static int
 sleep_on_ranks(struct ual_team *team, struct ual_error *error)

@@ -44,6 +44,10 @@ void ual_team_close(struct ual_team *team);
 /** The position in `local` of the rank with this accelerator, or -1. */
 int ual_team_find_local(const struct ual_team *team, unsigned int id);
 
+/** Allocates on local[index] for the previous rank to use. The address goes in `windows[rank]`. */
+int ual_team_offer_window(const struct ual_team *team, unsigned int index, uint64_t bytes,
+			  uint64_t *windows, struct ual_error *error);
+
 enum ual_step {
 	UAL_STEP_WAITING,  /**< Nothing happened, and operations are unfinished. */
 	UAL_STEP_PROGRESS, /**< Something did. */

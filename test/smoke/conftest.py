@@ -23,3 +23,9 @@ def ualpod():
 def shared_ualpod():
     """A Harness for a whole file, whose tests can then share a daemon."""
     yield from harness()
+
+
+@pytest.fixture(scope="module")
+def hosts(shared_ualpod):
+    """Two daemons that a whole file shares."""
+    return shared_ualpod.start_two_hosts("open_memory: 64KiB")

@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -25,6 +26,12 @@ def wait_for(condition, what, timeout=TIMEOUT):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
         time.sleep(0.02)
     return value
+
+
+def at_once(*calls):
+    """Runs the calls side by side, and returns their results."""
+    with ThreadPoolExecutor(len(calls)) as pool:
+        return [future.result() for future in [pool.submit(call) for call in calls]]
 
 
 def environment(extra=None):
@@ -142,6 +149,17 @@ class Harness:
         daemon = Daemon(self, command, socket)
         self._daemons.append(daemon)
         return daemon.wait_ready() if wait else daemon
+
+    def start_two_hosts(self, settings):
+        """Starts a, with the switch and accelerators 0-1, and b with 2. Waits for their links."""
+        port = f'port: "memif:{self.path("memif")}"'
+        pod = (f"{settings}\nhosts:\n"
+               f"  a: {{{port}, switch_planes: [0], accelerators: 0-1}}\n"
+               f"  b: {{{port}, accelerators: [2]}}\n")
+        daemons = [self.start(pod, name) for name in "ab"]
+        for daemon in daemons:
+            daemon.wait_links()
+        return daemons
 
     def close(self):
         """Stops every daemon, the last started first, even if some fail."""

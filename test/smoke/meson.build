@@ -2,6 +2,7 @@
 smoke_tests = [
   'arithmetic',
   'bench',
+  'bench_coll',
   'check',
   'cli',
   'control',

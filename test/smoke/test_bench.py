@@ -9,24 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import BINARY, TIMEOUT, environment
+from harness import BINARY, TIMEOUT, at_once, environment
 
 QUICK = ("-n", 20)
-TWO_HOSTS = """
-open_memory: 64KiB
-hosts:
-  a: {{port: "memif:{wire}", switch_planes: [0], accelerators: 0-1}}
-  b: {{port: "memif:{wire}", accelerators: [2]}}
-"""
-
-
-@pytest.fixture(scope="module")
-def hosts(shared_ualpod):
-    pod = TWO_HOSTS.format(wire=shared_ualpod.path("memif"))
-    daemons = [shared_ualpod.start(pod, name) for name in "ab"]
-    for daemon in daemons:
-        daemon.wait_links()
-    return daemons
 
 
 def check_rows(report, sizes, iterations=20):
@@ -38,11 +23,6 @@ def check_rows(report, sizes, iterations=20):
         assert 0 < row["gbps"] <= row["peak_gbps"]
         assert 0 < row["tl_efficiency"] <= 20 / 21 + 0.01
         assert row["wire_bytes"] > 2 * row["bytes"]  # Into the switch, and out again.
-
-
-def at_once(*calls):
-    with ThreadPoolExecutor(len(calls)) as pool:
-        return [future.result() for future in [pool.submit(call) for call in calls]]
 
 
 @pytest.mark.parametrize("command, sizes", [
@@ -195,6 +175,9 @@ def test_demo(ualpod):
     results = ualpod.json("demo")
     assert results["wrong"] == 0
     assert {"write", "read", "atomic", "refusal"} <= {step["name"] for step in results["steps"]}
+    switch, mesh, ring = results["allreduce"]
+    assert [row["algo"] for row in results["allreduce"]] == ["switch", "mesh", "ring"]
+    assert switch["wire_bytes"] < 0.75 * min(mesh["wire_bytes"], ring["wire_bytes"])  # 2/3
     assert len(results["switch"]) == results["accelerators"]
     for link in results["switch"]:
         assert link["counters"]["rx_bytes"] > 8 << 20 and link["counters"]["crc_errors"] == 0

@@ -1,0 +1,236 @@
+/* bench allreduce and the other collectives, bench moe and bench mixed. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "bench.h"
+#include "bench/coll.h"
+#include "bench/mixed.h"
+#include "bench/moe.h"
+
+#define DEFAULT_RANKS 8
+#define MAX_ITERATIONS 10000000
+#define MAX_SKEW 10
+
+#define WHERE_IT_RUNS \
+	"With no daemon, runs on a pod of its own. With one, start the same command\n" \
+	"on every host."
+
+/* clang-format off */
+#define TIMING_OPTIONS(crew, default_iterations) \
+	{"iters", 'n', .number = &(crew)->iterations, .min = 1, .max = MAX_ITERATIONS, \
+	 .help = "timed operations; default " default_iterations}, \
+	{"warmup_iters", 'w', .number = &(crew)->warmups, .max = MAX_ITERATIONS, \
+	 .help = "untimed ones before them; default 5"}, \
+	{"check", 'c', .number = &(crew)->checks, .max = MAX_ITERATIONS, \
+	 .help = "checked ones after them; default 1"}
+
+#define ALGORITHM_OPTIONS(crew, algorithm) \
+	{"algo", .choice = (algorithm), .choices = algorithm_names, .help = "default auto"}, \
+	{"compare", .flag = &(crew)->compare, .help = "run each algorithm, side by side"}, \
+	{"no-fallback", .flag = &(crew)->no_fallback, .help = "fail if the switch cannot be used"}
+/* clang-format on */
+
+/* By enum ualpod_algorithm. */
+static const char *const algorithm_names[] = {"auto", "switch", "mesh", "ring", NULL};
+
+static struct ual_crew_config
+default_crew(uint64_t iterations)
+{
+	return (struct ual_crew_config){.warmups = 5, .iterations = iterations, .checks = 1};
+}
+
+static int
+settle_algorithm(struct ual_crew_config *crew, int algorithm)
+{
+	if (crew->compare && algorithm != UALPOD_ALGORITHM_AUTO)
+		return cli_usage_error("give --algo or --compare, not both");
+	crew->algorithm = algorithm;
+	return CLI_CONTINUE;
+}
+
+static int
+settle_root(struct ual_coll_config *config, const char *text)
+{
+	uint64_t root;
+
+	if (strcmp(text, "all") == 0 || strcmp(text, "-1") == 0)
+		config->root = UAL_COLL_EACH;
+	else if (ual_parse_number(text, &root, NULL) == 0 && root < UALPOD_MAX_ACCELERATORS)
+		config->root = (int)root;
+	else
+		return cli_usage_error("--root takes a rank or 'all', not '%s'", text);
+	return CLI_CONTINUE;
+}
+
+static int
+parse_collective(struct bench *bench, struct ual_coll_config *config, int argc, char **argv)
+{
+	char description[320], example[96];
+	const struct cli_usage usage = {description, example};
+	const char *root = "0";
+	int status, algorithm = UALPOD_ALGORITHM_AUTO;
+	const struct cli_option options[] = {
+		TIMING_OPTIONS(&config->crew, "20"),
+		{"op", 'o', .choice = &config->op, .choices = ual_coll_op_names, .value = "OP",
+		 .help = "sum (default), prod, max, min, avg, and, or, xor or all"},
+		{"datatype", 'd', .choice = &config->type, .choices = ual_coll_type_names,
+		 .value = "TYPE",
+		 .help = "as in nccl-tests, such as int32 or half, or all; default float"},
+		{"root", 'r', .string = &root, .value = "RANK|all",
+		 .help = "of a broadcast or reduce; default 0"},
+		ALGORITHM_OPTIONS(&config->crew, &algorithm),
+		{0},
+	};
+
+	snprintf(description, sizeof(description),
+		 "Measures and checks %s in the manner of nccl-tests%s.\n" WHERE_IT_RUNS, argv[0],
+		 config->kind != UAL_COLL_BARRIER ? ", by default\nfrom 8 bytes to 1 MiB" : "");
+	snprintf(example, sizeof(example), "ualpod bench %s %s--count 8 --compare", argv[0],
+		 config->kind != UAL_COLL_BARRIER ? "-b 4K -e 1M -f 4 " : "");
+	status = bench_parse(bench, argc, argv, &usage, options, UAL_COLL_MAX_BYTES);
+	if (status == CLI_CONTINUE)
+		status = settle_algorithm(&config->crew, algorithm);
+	if (status != CLI_CONTINUE)
+		return status;
+	if (strcmp(ual_coll_op_names[config->op], "all") == 0)
+		config->op = UAL_COLL_EACH;
+	if (strcmp(ual_coll_type_names[config->type], "all") == 0)
+		config->type = UAL_COLL_EACH;
+	config->sweep = bench->sweep;
+	bench->report.columns = config->crew.compare ? ual_coll_compare_columns : ual_coll_columns;
+	bench->report.banner = config->crew.compare ? NULL : ual_coll_banner;
+	return settle_root(config, root);
+}
+
+int
+bench_collective(int argc, char **argv)
+{
+	struct bench bench = {.sweep = {.min = 8, .max = 1 << 20}, .default_count = DEFAULT_RANKS};
+	struct ual_coll_config config = {.crew = default_crew(20), .type = UALPOD_FP32};
+	struct ual_error error;
+	int result;
+
+	while (strcmp(ual_coll_traits[config.kind].name, argv[0]) != 0)
+		config.kind++;
+	result = parse_collective(&bench, &config, argc, argv);
+	if (result != CLI_CONTINUE)
+		return bench_finish(&bench, result);
+	result = ual_coll_check(&config, &error);
+	if (result == 0)
+		result = bench_start_pod(&bench, ual_coll_room(&config), &error);
+	config.crew.team = bench.team;
+	if (result == 0)
+		result = ual_coll_run(&config, &bench.report, &error);
+	return bench_finish(&bench, cli_result(result, &error));
+}
+
+static int
+parse_moe(struct bench *bench, struct ual_moe_config *config, int argc, char **argv)
+{
+	static const struct cli_usage usage = {
+		"Measures and checks a mixture-of-experts layer's traffic: each rank dispatches\n"
+		"bf16 tokens to experts of uneven popularity, and the results come "
+		"back.\n" WHERE_IT_RUNS,
+		"ualpod bench moe --tokens 512 --hidden 2048 --topk 4 --skew 1.2",
+	};
+	const char *skew = "1";
+	char *end;
+	const struct cli_option options[] = {
+		{"tokens", .number = &config->tokens, .min = 1, .max = 1 << 20,
+		 .help = "on each rank; default 128"},
+		{"hidden", .number = &config->hidden, .min = 1, .max = 1 << 20,
+		 .help = "elements in a token; default 1024"},
+		{"experts", .number = &config->experts, .min = 1, .max = 1024,
+		 .help = "on each rank; default 4"},
+		{"topk", .number = &config->top_k, .min = 1, .max = 64,
+		 .help = "experts that each token goes to; default 2"},
+		{"skew", .string = &skew, .value = "EXPONENT",
+		 .help = "of the experts' Zipf popularity, 0 for even; default 1"},
+		{"seed", .number = &config->seed, .max = INT64_MAX,
+		 .help = "of the tokens' choices; default 1"},
+		TIMING_OPTIONS(&config->crew, "20"),
+		{0},
+	};
+	int status = bench_parse(bench, argc, argv, &usage, options, 0);
+
+	if (status != CLI_CONTINUE)
+		return status;
+	config->skew = strtod(skew, &end);
+	if (end == skew || *end != '\0' || !(config->skew >= 0 && config->skew <= MAX_SKEW))
+		return cli_usage_error("--skew takes a number from 0 to %d, not '%s'", MAX_SKEW,
+				       skew);
+	return CLI_CONTINUE;
+}
+
+int
+bench_moe(int argc, char **argv)
+{
+	struct bench bench = {.report.columns = ual_moe_columns, .default_count = DEFAULT_RANKS};
+	struct ual_moe_config config = {
+		.crew = default_crew(20),
+		.tokens = 128,
+		.hidden = 1024,
+		.experts = 4,
+		.top_k = 2,
+		.seed = 1,
+	};
+	struct ual_error error;
+	int result = parse_moe(&bench, &config, argc, argv);
+
+	if (result != CLI_CONTINUE)
+		return bench_finish(&bench, result);
+	result = ual_moe_check(&config, &error);
+	if (result == 0)
+		result = bench_start_pod(&bench, ual_moe_room(&config, bench.count), &error);
+	config.crew.team = bench.team;
+	config.crew.algorithm = UALPOD_ALGORITHM_MESH;
+	if (result == 0)
+		result = ual_moe_run(&config, &bench.report, &error);
+	return bench_finish(&bench, cli_result(result, &error));
+}
+
+static int
+parse_mixed(struct bench *bench, struct ual_mixed_config *config, int argc, char **argv)
+{
+	static const struct cli_usage usage = {
+		"Measures the latency of small writes and all-reduces, by default of 64 bytes:\n"
+		"on an idle pod, and while each rank streams bulk writes to the "
+		"next.\n" WHERE_IT_RUNS,
+		"ualpod bench mixed -s 256 --bulk 1M --compare",
+	};
+	int algorithm = UALPOD_ALGORITHM_AUTO;
+	const struct cli_option options[] = {
+		{"bulk", .size = &config->bulk, .min = 1, .max = UAL_MIXED_MAX_BULK,
+		 .help = "the size of each bulk write; default 64K"},
+		TIMING_OPTIONS(&config->crew, "500"),
+		ALGORITHM_OPTIONS(&config->crew, &algorithm),
+		{0},
+	};
+	int status = bench_parse(bench, argc, argv, &usage, options, UAL_MIXED_MAX_BYTES);
+
+	if (status != CLI_CONTINUE)
+		return status;
+	config->sweep = bench->sweep;
+	return settle_algorithm(&config->crew, algorithm);
+}
+
+int
+bench_mixed(int argc, char **argv)
+{
+	struct bench bench = {
+		.sweep = {.min = 64, .max = 64},
+		.report.columns = ual_mixed_columns,
+		.default_count = DEFAULT_RANKS,
+	};
+	struct ual_mixed_config config = {.crew = default_crew(500), .bulk = 64 << 10};
+	struct ual_error error;
+	int result = parse_mixed(&bench, &config, argc, argv);
+
+	if (result != CLI_CONTINUE)
+		return bench_finish(&bench, result);
+	result = bench_start_pod(&bench, ual_mixed_room(&config), &error);
+	config.crew.team = bench.team;
+	if (result == 0)
+		result = ual_mixed_run(&config, &bench.report, &error);
+	return bench_finish(&bench, cli_result(result, &error));
+}
