@@ -64,7 +64,8 @@ struct ual_job {
 
 	uint64_t next_block; /**< Counting each rank's piece of a block apart. */
 	uint64_t blocks;
-	unsigned int window; /**< Tags reserved at each member. */
+	unsigned int window;    /**< Tags reserved at each member. */
+	unsigned int read_room; /* How many more of its steps may be reading. */
 	unsigned int steps;
 	struct ual_id_set at_fault;
 };

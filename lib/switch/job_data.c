@@ -141,6 +141,24 @@ write_block(enum ual_isa isa, struct ual_step *step)
 	}
 }
 
+/*
+ * Half of the window reads while the other half writes, so each write is followed by a read. A
+ * request or response with no data then rides with one that has some. In runs of their own, the
+ * TL's rate limit would make each cost a flit.
+ */
+static void
+start_reads(struct ual_job *job)
+{
+	while (job->read_room > 0 && job->steps < job->window && job->next_block < job->blocks) {
+		struct ual_step *step = ual_step_create(job->group);
+
+		step->job = job;
+		job->steps++;
+		job->read_room--;
+		read_next_block(step);
+	}
+}
+
 static void
 reserve(const struct ual_job *job, int tags)
 {
@@ -166,12 +184,8 @@ ual_job_run(struct ual_job *job)
 	job->blocks = ual_div_up(job->descriptor.bytes, UAL_BLOCK) * pieces(job);
 	job->window = ual_min(window, job->blocks);
 	reserve(job, (int)job->window);
-	for (; job->steps < job->window; job->steps++) {
-		struct ual_step *step = ual_step_create(group);
-
-		step->job = job;
-		read_next_block(step);
-	}
+	job->read_room = ual_div_up(window, 2);
+	start_reads(job);
 	return true;
 }
 
@@ -184,7 +198,10 @@ retire_step(struct ual_step *step)
 	ual_step_drop_inputs(step);
 	if (step->awaited == 0)
 		ual_pool_put(&sw->engine->context.txns, step);
-	if (--job->steps > 0)
+	job->steps--;
+	if (job->outcome.status == UAL_STATUS_OKAY)
+		start_reads(job);
+	if (job->steps > 0)
 		return;
 	reserve(job, -(int)job->window);
 	ual_jobs_room_made(sw);
@@ -194,15 +211,15 @@ retire_step(struct ual_step *step)
 static ual_always_inline void
 step_end(enum ual_isa isa, struct ual_step *step)
 {
-	const struct ual_job *job = step->job;
-	bool healthy = job->outcome.status == UAL_STATUS_OKAY;
+	struct ual_job *job = step->job;
 
-	if (healthy && step->beats > 0)
-		write_block(isa, step);
-	else if (healthy && job->next_block < job->blocks)
-		read_next_block(step);
-	else
+	if (job->outcome.status != UAL_STATUS_OKAY || step->beats == 0) {
 		retire_step(step);
+		return;
+	}
+	write_block(isa, step);
+	job->read_room++;
+	start_reads(job);
 }
 
 UAL_ISA_DISPATCH(void, ual_job_step_end, step_end, (struct ual_step * step), step)

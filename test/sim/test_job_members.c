@@ -268,7 +268,7 @@ Test(job_members, a_late_answer_to_a_primitive_does_not_reach_a_job)
 Test(job_members, a_member_that_never_answers_is_sent_no_more_than_its_tags)
 {
 	start_with_raw_member();
-	for (unsigned int round = 0; round < 16; round++) {
+	for (unsigned int round = 0; round < 32; round++) {
 		struct sim_job *job = start_job(sim_all_reduce(100000));
 
 		check_answer(POST_TAG, UAL_STATUS_CMPTO);
