@@ -155,7 +155,7 @@ def test_only_a_stale_socket_is_replaced(ualpod):
 
 def test_the_library_exports_exactly_its_header():
     library = BUILD_DIR / "lib/client/libualpod.so"
-    header = (ROOT / "lib/client/ualpod.h").read_text()
+    header = "".join(path.read_text() for path in ROOT.glob("lib/client/ualpod*.h"))
     symbols = subprocess.check_output(["nm", "-D", "--defined-only", "-j", library], text=True)
     assert {name for name in symbols.split() if not name.startswith("_")} == \
         set(re.findall(r"^\w[^(\n]*\b(ualpod_\w+)\(", header, re.M))
