@@ -174,17 +174,30 @@ sweep_cases(struct run *run, struct ual_error *error)
 	return result;
 }
 
+static const char *
+choice_name(int choice, bool matters, const char *const *names)
+{
+	if (!matters)
+		return "none";
+	return choice != UAL_COLL_EACH ? names[choice] : "all";
+}
+
+/* As in the rows, what the collective ignores is 0, "none" or -1. Hosts need not agree on it. */
 static json_t *
 describe_settings(const struct ual_coll_config *config)
 {
-	return json_pack(
-		"{ss sI sI sI ss ss so}", "collective", ual_coll_traits[config->kind].name,
-		"min_bytes", (json_int_t)config->sweep.min, "max_bytes",
-		(json_int_t)ual_sweep_last(&config->sweep), "factor",
-		(json_int_t)config->sweep.factor, "type",
-		config->type != UAL_COLL_EACH ? ual_coll_type_names[config->type] : "all", "redop",
-		config->op != UAL_COLL_EACH ? ual_coll_op_names[config->op] : "all", "root",
-		config->root != UAL_COLL_EACH ? json_integer(config->root) : json_string("all"));
+	const struct ual_coll_traits *traits = &ual_coll_traits[config->kind];
+	const bool has_data = config->kind != UAL_COLL_BARRIER;
+	json_t *root = traits->rooted && config->root == UAL_COLL_EACH
+			       ? json_string("all")
+			       : json_integer(traits->rooted ? config->root : -1);
+
+	return json_pack("{ss sI sI sI ss ss so}", "collective", traits->name, "min_bytes",
+			 (json_int_t)(has_data ? config->sweep.min : 0), "max_bytes",
+			 (json_int_t)buffer_bytes(config), "factor",
+			 (json_int_t)(has_data ? config->sweep.factor : 0), "type",
+			 choice_name(config->type, has_data, ual_coll_type_names), "redop",
+			 choice_name(config->op, traits->reduces, ual_coll_op_names), "root", root);
 }
 
 static int

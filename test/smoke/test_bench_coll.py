@@ -73,6 +73,17 @@ def test_barrier(ualpod, count):
     assert [(row["bytes"], row["algo"]) for row in rows] == [(0, algo) for algo in ALGORITHMS]
 
 
+@pytest.mark.parametrize("kind, expected", [
+    ("barrier", [0, 0, "none", "none", -1]),
+    ("allgather", [64, 64, "half", "none", -1]),
+    ("reduce", [64, 64, "half", "max", "all"]),
+])
+def test_settings_name_only_what_was_used(ualpod, kind, expected):
+    settings = ualpod.json("bench", kind, "-s", 64, "-d", "half", "-o", "max", "-r", "all",
+                           "--count", 2, *QUICK)["environment"]["settings"]
+    assert [settings[key] for key in "min_bytes max_bytes type redop root".split()] == expected
+
+
 def test_unchecked_is_not_called_right(ualpod):
     row, = ualpod.json("bench", "reduce", "-s", 8, "-c", 0, *QUICK)["rows"]
     assert row["wrong"] is None
