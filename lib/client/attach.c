@@ -61,7 +61,12 @@ map(int fd, size_t bytes)
 	int flags = fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED;
 	void *at = mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, fd, 0);
 
-	return at != MAP_FAILED ? at : NULL;
+	if (at == MAP_FAILED)
+		return NULL;
+	/* Writing a core file would touch every page of what may be a vast memory. */
+	if (fd >= 0)
+		madvise(at, bytes, MADV_DONTDUMP);
+	return at;
 }
 
 static int

@@ -1,10 +1,10 @@
 #include "host/device.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "host/host_memory.h"
 #include "util/log.h"
 #include "util/units.h"
 
@@ -103,15 +103,6 @@ revoke_within(struct ual_device *device, const void *owner, uint64_t addr, uint6
 	publish_revocation(device);
 }
 
-/* A hole reads as zeros, and gives its pages back to the machine. */
-static void
-zero(const struct ual_device *device, uint64_t addr, uint64_t bytes)
-{
-	if (fallocate(device->accel->memory_fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-		      (off_t)addr, (off_t)bytes) < 0)
-		memset(device->accel->memory.base + addr, 0, bytes);
-}
-
 static int
 no_room(const struct ual_device *device, const struct ual_allocator *allocator, uint64_t bytes,
 	struct ual_error *error)
@@ -148,7 +139,7 @@ ual_device_alloc(struct ual_device *device, const void *owner, uint64_t bytes, b
 	if (ret < 0)
 		return no_room(device, allocator, bytes, error);
 	/* Free memory is not always clean: it may have been exported, or written locally. */
-	zero(device, *addr, bytes);
+	ual_host_memory_zero(device->accel, *addr, bytes);
 	return 0;
 }
 
@@ -169,7 +160,7 @@ ual_device_alloc_at(struct ual_device *device, const void *owner, uint64_t addr,
 		return ual_error_set(error, ret, "cannot allocate at %#" PRIx64 ": %s", addr,
 				     ret == -EBUSY ? "it is allocated or exported"
 						   : strerror(-ret));
-	zero(device, addr, bytes);
+	ual_host_memory_zero(device->accel, addr, bytes);
 	return 0;
 }
 
@@ -185,7 +176,7 @@ ual_device_free(struct ual_device *device, const void *owner, uint64_t addr,
 		return ual_error_set(error, -EINVAL,
 				     "no allocation of this client starts at %#" PRIx64, addr);
 	revoke_within(device, owner, addr, extent->bytes);
-	zero(device, addr, extent->bytes);
+	ual_host_memory_zero(device->accel, addr, extent->bytes);
 	ual_allocator_remove(allocator, extent);
 	return 0;
 }
@@ -314,7 +305,7 @@ free_owned(const struct ual_device *device, struct ual_allocator *allocator, con
 		const struct ual_extent *extent = &allocator->extents[i];
 
 		if (extent->owner == owner) {
-			zero(device, extent->addr, extent->bytes);
+			ual_host_memory_zero(device->accel, extent->addr, extent->bytes);
 			ual_allocator_remove(allocator, extent);
 		}
 	}

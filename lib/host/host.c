@@ -1,14 +1,12 @@
 /* Makes and frees what host_plan.c has listed. */
 #include "host/host_plan.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
+#include "host/host_memory.h"
 #include "host/mailbox.h"
 #include "switch/group.h"
 
@@ -24,35 +22,12 @@ create_worker(struct ual_host_worker *worker, struct ual_error *error)
 }
 
 static int
-create_accel(const struct ual_pod *pod, struct ual_host_accel *accel, struct ual_error *error)
+create_accel(const struct ual_host *host, struct ual_host_accel *accel, struct ual_error *error)
 {
-	uint64_t bytes = pod->memory + UAL_HOST_STAGING_BYTES;
-	char name[32];
-
-	accel->ports = calloc(pod->planes, sizeof(*accel->ports));
+	accel->ports = calloc(host->pod_planes, sizeof(*accel->ports));
 	if (accel->ports == NULL)
 		return ual_host_no_memory(error);
-
-	snprintf(name, sizeof(name), "ualpod-accelerator-%u", accel->id);
-	accel->memory_fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-	if (accel->memory_fd < 0 || ftruncate(accel->memory_fd, (off_t)bytes) < 0 ||
-	    fcntl(accel->memory_fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
-		return ual_error_errno(error, "cannot make the memory of accelerator %u",
-				       accel->id);
-
-	void *base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE,
-			  accel->memory_fd, 0);
-
-	if (base == MAP_FAILED)
-		return ual_error_errno(error, "cannot map the %s of accelerator %u",
-				       ual_format_size(pod->memory).text, accel->id);
-	accel->memory = (struct ual_memory){
-		.base = base,
-		.bytes = pod->memory,
-		.open_bytes = pod->open_memory,
-		.local_bytes = bytes,
-	};
-	return 0;
+	return ual_host_memory_open(host, accel, error);
 }
 
 /* Each accelerator takes a descriptor, and the usual soft limit is 1,024. */
@@ -82,7 +57,7 @@ ual_host_create(const struct ual_host_config *config, struct ual_host **result,
 	for (unsigned int i = 0; i < host->worker_count && ret == 0; i++)
 		ret = create_worker(&host->workers[i], error);
 	for (unsigned int i = 0; i < host->accel_count && ret == 0; i++)
-		ret = create_accel(host->pod, &host->accels[i], error);
+		ret = create_accel(host, &host->accels[i], error);
 	if (ret < 0) {
 		ual_host_destroy(host);
 		return ret;
@@ -226,10 +201,7 @@ ual_host_wire(struct ual_host *host, uint64_t now, struct ual_error *error)
 static void
 destroy_accel(struct ual_host_accel *accel)
 {
-	if (accel->memory.base != NULL)
-		munmap(accel->memory.base, accel->memory.local_bytes);
-	if (accel->memory_fd >= 0)
-		close(accel->memory_fd);
+	ual_host_memory_close(accel);
 	free(accel->ports);
 }
 

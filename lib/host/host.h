@@ -21,7 +21,7 @@
 /** The name of the host that holds every device of the pod that is not external. */
 #define UAL_HOST_ALL UAL_POD_ALL_HOSTS
 
-/** Each accelerator's staging space: `local_bytes - bytes` of its memory. */
+/** Each accelerator's staging space: `local_bytes - bytes`. On huge pages it may be less. */
 #define UAL_HOST_STAGING_BYTES (UINT64_C(1) << 30)
 
 struct ual_mailbox;
@@ -91,6 +91,7 @@ struct ual_host_accel {
 	/** A memfd of `memory.local_bytes`, sealed against resizing. Clients map it shared. */
 	int memory_fd;
 	struct ual_memory memory;
+	uint64_t huge_pages;         /**< Their size, or 0 for ordinary pages. */
 	struct ual_host_port *ports; /**< One for each plane of the pod. */
 };
 

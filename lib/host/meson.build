@@ -4,6 +4,7 @@ lib_sources += files(
   'groups.c',
   'host.c',
   'host_call.c',
+  'host_memory.c',
   'host_plan.c',
   'jobs.c',
   'mailbox.c',

@@ -70,6 +70,7 @@ host_json(const struct ual_pod_host *host)
 	out = put(out, "accelerators", ids_json(&host->accelerators));
 	out = put(out, "switch_planes", ids_json(&host->switch_planes));
 	out = put(out, "cores", ids_json(&host->cores));
+	out = put(out, "huge_pages", number_or_null((unsigned int)host->huge_pages));
 	out = put(out, "external", json_boolean(host->external));
 	out = put(out, "port", string_or_null(host->port_count == 1 ? host->ports->text : NULL));
 	out = put(out, "ports", ports);

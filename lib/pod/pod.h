@@ -73,6 +73,7 @@ struct ual_pod_host {
 	struct in_addr ip;          /**< Zero unless given. */
 	unsigned int ip_prefix;     /**< The N of ADDRESS/N, or 0. */
 	struct in_addr gateway;     /**< Zero unless given. */
+	uint64_t huge_pages;        /**< The page size of its accelerators' memory, or 0. */
 	const char *control;        /**< ADDRESS:PORT, or NULL. */
 };
 

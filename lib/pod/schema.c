@@ -7,6 +7,8 @@
 #define PAGE_BYTES 4096
 #define MIB (UINT64_C(1) << 20)
 #define MAX_MEMORY (UINT64_C(1) << 40)
+#define SMALL_HUGE_PAGE (2 * MIB)
+#define LARGE_HUGE_PAGE (1024 * MIB)
 #define MAX_TIMEOUT (UAL_SECOND * 3600 * 24 * 365)
 #define MAX_HOSTS (UAL_MAX_ACCELERATORS + UAL_POD_MAX_PLANES)
 #define MAX_VLAN 4094
@@ -56,6 +58,27 @@ list_planes(struct ual_reader *reader, struct ual_pod_host *host)
 	return 0;
 }
 
+/* A page size, or a flag that stands for the usual one. */
+static int
+read_huge_pages(struct ual_reader *reader, const struct ual_node *map, struct ual_pod_host *host)
+{
+	const struct ual_node *node = ual_node_get(map, "huge_pages");
+	bool wanted = false;
+	const struct ual_field flag = {"huge_pages", .flag = &wanted};
+	const struct ual_field size = {"huge_pages", .size = &host->huge_pages,
+				       .range = {0, MAX_MEMORY}};
+
+	if (node == NULL)
+		return 0;
+	if (ual_read_value(reader, node, &flag) == 0)
+		host->huge_pages = wanted ? SMALL_HUGE_PAGE : 0;
+	else if (ual_read_value(reader, node, &size) < 0 ||
+		 (host->huge_pages != SMALL_HUGE_PAGE && host->huge_pages != LARGE_HUGE_PAGE))
+		return ual_reader_fail(reader, node->line,
+				       "huge_pages is the size of a page; use 2MiB, 1GiB or false");
+	return 0;
+}
+
 static int
 read_host(struct ual_reader *reader, const struct ual_node *node, const char *what, void *item)
 {
@@ -65,6 +88,7 @@ read_host(struct ual_reader *reader, const struct ual_node *node, const char *wh
 		{"switch_planes", .ids = &host->switch_planes, .range.max = UAL_POD_MAX_PLANES - 1},
 		{"cores", .ids = &host->cores, .range.max = UAL_POD_MAX_CORES - 1},
 		{"external", .flag = &host->external},
+		{.key = "huge_pages"},
 		{.key = "port"},
 		{.key = "ports"},
 		{.key = "mac"},
@@ -92,7 +116,8 @@ read_host(struct ual_reader *reader, const struct ual_node *node, const char *wh
 	ual_ids_sort(&host->switch_planes);
 	if (read_name(reader, node, &host->name) < 0 || list_planes(reader, host) < 0)
 		return -ENOMEM;
-	return ual_read_network(reader, node, host);
+	ret = read_huge_pages(reader, node, host);
+	return ret < 0 ? ret : ual_read_network(reader, node, host);
 }
 
 static int
