@@ -3,6 +3,9 @@ if not criterion.found()
   subdir_done()
 endif
 
+# A test's own code takes longer to optimise than to run.
+criterion = declare_dependency(dependencies: criterion, compile_args: '-O1')
+
 test_include = include_directories('.')
 
 subdir('unit')

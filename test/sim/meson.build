@@ -3,6 +3,7 @@ lib_sim = declare_dependency(
   link_with: static_library('sim',
     files('check.c', 'client.c', 'host.c', 'job.c', 'mix.c', 'net.c', 'pod.c', 'raw.c',
       'stream.c'),
+    c_args: get_option('b_sanitize') == 'none' ? '-O2' : [],
     include_directories: test_include, dependencies: [lib_ual, criterion]),
   include_directories: test_include,
   dependencies: [lib_ual, criterion])
