@@ -20,6 +20,7 @@ static const char *const idle_names[] = {"auto", "spin", "yield", "sleep", NULL}
 struct link_note {
 	bool up;
 	uint64_t downs;
+	const char *warning;
 };
 
 static struct ual_text
@@ -48,7 +49,10 @@ log_link_change(const struct ual_link_status *link, struct link_note *note)
 			link_name(link).text, link->last_down != NULL ? link->last_down : "reset");
 	if (link->up && (fell || !note->up))
 		ual_log(UAL_LOG_INFO, "plane %u, %s: link up", link->plane, link_name(link).text);
-	*note = (struct link_note){link->up, link->counters[UAL_C_LINK_DOWNS]};
+	if (link->warning != NULL && link->warning != note->warning)
+		ual_log(UAL_LOG_WARNING, "plane %u, %s: %s", link->plane, link_name(link).text,
+			link->warning);
+	*note = (struct link_note){link->up, link->counters[UAL_C_LINK_DOWNS], link->warning};
 }
 
 static void

@@ -99,6 +99,8 @@ print_link(const json_t *link, bool all)
 	       efficiency);
 	if (!is_up(link))
 		printf("%12s  %s\n", "why", text(link, "reason"));
+	if (*text(link, "warning") != '\0')
+		printf("%12s  %s\n", "warning", text(link, "warning"));
 	if (*text(link, "last_down") != '\0')
 		printf("%12s  %s\n", "last down", text(link, "last_down"));
 	print_counters(counters, ual_link_counters, UAL_LINK_COUNTER_COUNT, all);

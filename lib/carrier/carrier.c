@@ -19,13 +19,15 @@ retry_period(const struct ual_carrier *carrier)
 }
 
 static void
-backoff_start(const struct ual_carrier *carrier, struct ual_backoff *backoff, uint64_t now)
+backoff_start(struct ual_carrier *carrier, struct ual_backoff *backoff, uint64_t now)
 {
 	uint64_t period = retry_period(carrier);
 
 	for (unsigned int i = 0; i < backoff->expiries && period < ual_carrier_keep_alive(carrier);
 	     i++)
 		period *= 2;
+	if (ual_unlikely(carrier->life.jitter))
+		period += (ual_random(&carrier->random) & 0xff) * period / 1024;
 	backoff->at = now + ual_min(period, ual_carrier_keep_alive(carrier));
 }
 
@@ -69,6 +71,7 @@ ual_carrier_reset(struct ual_carrier *carrier, bool enabled, uint64_t now)
 		carrier->mine = ual_random(&carrier->random);
 	carrier->partner = carrier->home;
 	carrier->greet = false;
+	carrier->taken = false;
 	carrier->life = (struct ual_carrier_life){
 		.ack_by = UAL_NEVER,
 		.retry.at = UAL_NEVER,
@@ -78,6 +81,20 @@ ual_carrier_reset(struct ual_carrier *carrier, bool enabled, uint64_t now)
 	ual_dl_enter(carrier->dl, enabled ? UAL_DL_IDLE : UAL_DL_FAULT);
 	carrier->hello_at = UAL_NEVER;
 	hello_soon(carrier, now);
+}
+
+void
+ual_carrier_set_next_hop(struct ual_carrier *carrier, const uint8_t *mac)
+{
+	memcpy(carrier->home.mac, mac, sizeof(carrier->home.mac));
+	carrier->partner = carrier->home;
+}
+
+static void
+note_claimant(struct ual_carrier *carrier, uint64_t now)
+{
+	carrier->counters[UAL_C_SECOND_CLAIMANT]++;
+	carrier->claimed_at = ual_max(now, 1);
 }
 
 static bool
@@ -91,7 +108,8 @@ lock(struct ual_carrier *carrier, const struct ual_frame *frame, uint64_t now)
 {
 	struct ual_carrier_life *life = &carrier->life;
 
-	carrier->partner = frame->from;
+	if (is_group(&carrier->home))
+		carrier->partner = frame->from;
 	ual_dl_enter(carrier->dl, UAL_DL_NOP);
 	life->heard_at = now;
 	life->spoke_at = now;
@@ -108,9 +126,11 @@ hear_unlocked(struct ual_carrier *carrier, const struct ual_frame *frame, uint64
 	const struct ual_carrier_header *header = &frame->header;
 
 	if (!is_group(&carrier->home) && !ual_address_equal(&frame->from, &carrier->home)) {
-		carrier->counters[UAL_C_SECOND_CLAIMANT]++;
+		note_claimant(carrier, now);
 		return false;
 	}
+	carrier->taken =
+		header->echo != carrier->mine && (header->flags & UAL_CARRIER_SIGNAL) >= UAL_DL_NOP;
 	if (header->epoch != carrier->theirs) {
 		carrier->theirs = header->epoch;
 		hello_soon(carrier, now);
@@ -126,7 +146,7 @@ hear_unlocked(struct ual_carrier *carrier, const struct ual_frame *frame, uint64
 
 /* A frame for a locked link that is not from the partner's present life to ours. */
 static ual_cold enum ual_carrier_verdict
-hear_outsider(struct ual_carrier *carrier, const struct ual_frame *frame)
+hear_outsider(struct ual_carrier *carrier, const struct ual_frame *frame, uint64_t now)
 {
 	bool from_partner = ual_address_equal(&frame->from, &carrier->partner);
 
@@ -134,7 +154,10 @@ hear_outsider(struct ual_carrier *carrier, const struct ual_frame *frame)
 		carrier->theirs = frame->header.epoch;
 		return UAL_CARRIER_RESTARTED;
 	}
-	carrier->counters[from_partner ? UAL_C_STALE_FRAMES : UAL_C_SECOND_CLAIMANT]++;
+	if (from_partner)
+		carrier->counters[UAL_C_STALE_FRAMES]++;
+	else
+		note_claimant(carrier, now);
 	if (frame->header.echo == 0) {
 		carrier->greet = true;
 		carrier->stranger = frame->from;
@@ -155,7 +178,7 @@ ual_carrier_receive(struct ual_carrier *carrier, const struct ual_frame *frame, 
 			return UAL_CARRIER_DONE;
 	} else if (ual_unlikely(header->echo != carrier->mine || header->epoch != carrier->theirs ||
 				!ual_address_equal(&frame->from, &carrier->partner))) {
-		return hear_outsider(carrier, frame);
+		return hear_outsider(carrier, frame, now);
 	}
 
 	if (ual_unlikely(header->flags & (UAL_CARRIER_PROBE | UAL_CARRIER_PROBE_REPLY))) {
@@ -218,6 +241,7 @@ ual_carrier_received(struct ual_carrier *carrier, const struct ual_frame *frame,
 	state->events = 0;
 	if (ual_unlikely(events & UAL_DL_REPLAY_STARTED)) {
 		life->timing = false;
+		life->jitter = true;
 		life->ignore_until = now + retry_period(carrier) / 2;
 	}
 	if (events & UAL_DL_ACKED)

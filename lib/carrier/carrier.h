@@ -34,6 +34,7 @@ struct ual_carrier_life {
 	uint8_t nops_owed;
 	bool poll;    /**< Set POLL until the NOPs that ask for an answer have gone. */
 	bool ack_now; /**< The Ack that is owed may wait no longer. */
+	bool jitter;  /**< Flits have been lost, so retries keep out of step with other links'. */
 	bool timing;  /**< Flit `timed_seq`, sent at `timed_at`, is a round-trip sample. */
 	uint16_t timed_seq;
 	uint64_t timed_at;
@@ -61,6 +62,8 @@ struct ual_carrier {
 	uint64_t hello_last; /**< When the last one went. */
 	bool greet;          /**< Locked: a header-only frame is owed to `stranger`. */
 	struct ual_address stranger;
+	bool taken; /**< Unlocked: the partner last spoke as one that is locked to another end. */
+	uint64_t claimed_at; /**< When another host last spoke in the partner's name; 0 if never. */
 
 	struct ual_carrier_config config;
 	struct ual_address home; /**< Where unlocked frames go. */
@@ -79,6 +82,9 @@ void ual_carrier_init(struct ual_carrier *carrier, const struct ual_carrier_conf
 
 /** Starts a new life, with the DL in Idle if the link is enabled and otherwise in Fault. */
 void ual_carrier_reset(struct ual_carrier *carrier, bool enabled, uint64_t now);
+
+/** With UDP: frames for the partner now go to this MAC address. */
+void ual_carrier_set_next_hop(struct ual_carrier *carrier, const uint8_t *mac);
 
 static inline bool
 ual_carrier_locked(const struct ual_carrier *carrier)
@@ -103,13 +109,16 @@ void ual_carrier_received(struct ual_carrier *carrier, const struct ual_frame *f
 const struct ual_address *ual_carrier_own_frame(struct ual_carrier *carrier, uint64_t now,
 						struct ual_carrier_header *header, uint8_t *units);
 
-/** Whether a frame that has `count` flits so far needs another, a NOP if there is nothing else. */
+/**
+ * Whether a frame that has `count` flits so far needs another, however congested the path: the next
+ * of a replay, or else a NOP.
+ */
 static inline bool
 ual_carrier_owes_flit(const struct ual_carrier *carrier, unsigned int count)
 {
 	const struct ual_dl_replay_state *replay = &carrier->dl->replay.state;
 
-	return replay->tx_replay || replay->explicit_owed || replay->tx_replay_req_count > 0 ||
+	return replay->explicit_owed || replay->tx_replay_req_count > 0 ||
 	       carrier->life.nops_owed > count || (carrier->life.ack_now && replay->acks_owed > 0);
 }
 

@@ -2,8 +2,43 @@
 
 #include <endian.h>
 #include <net/ethernet.h>
+#include <netinet/in.h>
+#include <netinet/ip.h>
 
 #include "dl/dl.h"
+
+#define TAG_BYTES 4
+#define TAG_ID 0x0fff
+#define TRAILER_MAGIC "ualp"
+
+/* The C library's versions of these ask for an alignment that frames do not give them. */
+
+struct __attribute__((packed, may_alias)) ip_header {
+	uint8_t version_and_length;
+	uint8_t service;
+	uint16_t length;
+	uint16_t id;
+	uint16_t fragment;
+	uint8_t ttl;
+	uint8_t protocol;
+	uint16_t check;
+	uint32_t source;
+	uint32_t destination;
+};
+
+struct __attribute__((packed, may_alias)) udp_header {
+	uint16_t source;
+	uint16_t destination;
+	uint16_t length;
+	uint16_t check;
+};
+
+#define IP_AND_UDP (sizeof(struct ip_header) + sizeof(struct udp_header))
+
+struct __attribute__((packed, may_alias)) trailer {
+	char magic[4];
+	uint64_t fingerprint;
+};
 
 struct __attribute__((packed, may_alias)) wire_header {
 	uint8_t version;
@@ -34,18 +69,71 @@ checksum(const void *bytes, size_t length)
 	return ~(sum + (sum >> 16));
 }
 
+static unsigned int
+ether_bytes(const struct ual_encapsulation *encapsulation)
+{
+	return ETH_HLEN + (encapsulation->vlan != 0 ? TAG_BYTES : 0);
+}
+
 unsigned int
 ual_frame_overhead(const struct ual_encapsulation *encapsulation)
 {
-	(void)encapsulation;
-	return ETH_HLEN + UAL_CARRIER_HEADER;
+	return ether_bytes(encapsulation) + (encapsulation->udp_port != 0 ? IP_AND_UDP : 0) +
+	       UAL_CARRIER_HEADER;
 }
 
 unsigned int
 ual_frame_units(const struct ual_encapsulation *encapsulation, unsigned int mtu)
 {
-	return ual_min((mtu + ETH_HLEN - ual_frame_overhead(encapsulation)) / UAL_CARRIER_UNIT,
-		       UAL_CARRIER_MAX_UNITS);
+	unsigned int room = mtu + ether_bytes(encapsulation) - ual_frame_overhead(encapsulation);
+
+	return ual_min(room / UAL_CARRIER_UNIT, UAL_CARRIER_MAX_UNITS);
+}
+
+static inline unsigned int
+load_be16(const uint8_t *bytes)
+{
+	return bytes[0] << 8 | bytes[1];
+}
+
+static inline void
+store_be16(uint8_t *bytes, unsigned int value)
+{
+	bytes[0] = value >> 8;
+	bytes[1] = value;
+}
+
+/* A tag with ID 0 gives only a priority, and counts as none. */
+unsigned int
+ual_ether_type(const struct ual_encapsulation *encapsulation, const uint8_t *bytes, size_t length,
+	       size_t *at)
+{
+	unsigned int vlan = 0;
+
+	*at = ETH_HLEN;
+	if (length >= *at && ual_unlikely(load_be16(bytes + *at - 2) == ETHERTYPE_VLAN))
+		*at += TAG_BYTES;
+	if (length < *at)
+		return 0;
+	if (*at > ETH_HLEN)
+		vlan = load_be16(bytes + ETH_HLEN) & TAG_ID;
+	return vlan == encapsulation->vlan ? load_be16(bytes + *at - 2) : 0;
+}
+
+size_t
+ual_ether_begin(const struct ual_encapsulation *encapsulation, const uint8_t *to,
+		unsigned int ethertype, uint8_t *bytes)
+{
+	size_t length = ether_bytes(encapsulation);
+
+	memcpy(bytes, to, ETH_ALEN);
+	memcpy(bytes + ETH_ALEN, encapsulation->self.mac, ETH_ALEN);
+	if (encapsulation->vlan != 0) {
+		store_be16(bytes + ETH_HLEN - 2, ETHERTYPE_VLAN);
+		store_be16(bytes + ETH_HLEN, encapsulation->vlan);
+	}
+	store_be16(bytes + length - 2, ethertype);
+	return length;
 }
 
 static bool
@@ -85,31 +173,120 @@ parse_carrier(const uint8_t *bytes, size_t length, struct ual_frame *frame,
 		.clock = be32toh(wire->clock),
 	};
 	frame->units = bytes + sizeof(*wire);
+	frame->fingerprint = 0;
+	if (ual_unlikely(wire->count == 0) && length >= sizeof(*wire) + sizeof(struct trailer)) {
+		const struct trailer *trailer = (const struct trailer *)frame->units;
+
+		if (memcmp(trailer->magic, TRAILER_MAGIC, sizeof(trailer->magic)) == 0)
+			frame->fingerprint = be64toh(trailer->fingerprint);
+	}
 	return true;
+}
+
+/*
+ * Narrows [`*at`, `*end`) from an IP packet to its UDP payload. The UDP checksum is not verified:
+ * the header's check and the flits' CRCs cover the same bytes.
+ */
+static bool
+unwrap_udp(const struct ual_encapsulation *encapsulation, const uint8_t *bytes, size_t *at,
+	   size_t *end, uint32_t *source, enum ual_iface_counter *cause)
+{
+	const struct ip_header *ip = (const struct ip_header *)(bytes + *at);
+	const struct udp_header *udp;
+	size_t ip_bytes;
+
+	if (*end - *at < sizeof(*ip))
+		return drop(cause, UAL_IC_TOO_SHORT);
+	ip_bytes = (size_t)(ip->version_and_length & 0xf) * sizeof(uint32_t);
+	if (ip->version_and_length >> 4 != IPVERSION || ip_bytes < sizeof(*ip) ||
+	    ip->protocol != IPPROTO_UDP || ip->destination != encapsulation->self.ip ||
+	    be16toh(ip->fragment) & (IP_MF | IP_OFFMASK) || ip->source == INADDR_ANY)
+		return drop(cause, UAL_IC_FOREIGN);
+	if (*end - *at < ip_bytes + sizeof(*udp))
+		return drop(cause, UAL_IC_TOO_SHORT);
+	udp = (const struct udp_header *)(bytes + *at + ip_bytes);
+	if ((uint16_t)(be16toh(udp->destination) - encapsulation->udp_port) > UINT8_MAX)
+		return drop(cause, UAL_IC_FOREIGN);
+	if (checksum(ip, ip_bytes) != 0)
+		return drop(cause, UAL_IC_BAD_CHECK);
+	*at += ip_bytes;
+	if (be16toh(udp->length) < sizeof(*udp) || be16toh(udp->length) > *end - *at)
+		return drop(cause, UAL_IC_TOO_SHORT);
+	*end = *at + be16toh(udp->length);
+	*at += sizeof(*udp);
+	*source = ip->source;
+	return true;
+}
+
+/* Finds the carrier header: it and what follows it are [`*at`, `*end`) of the frame. */
+static inline bool
+unwrap(const struct ual_encapsulation *encapsulation, const uint8_t *bytes, size_t *at, size_t *end,
+       uint32_t *source, enum ual_iface_counter *cause)
+{
+	bool udp = encapsulation->udp_port != 0;
+
+	*source = 0;
+	if (ual_ether_type(encapsulation, bytes, *end, at) !=
+	    (udp ? ETHERTYPE_IP : encapsulation->ethertype))
+		return drop(cause, *at > *end ? UAL_IC_TOO_SHORT : UAL_IC_FOREIGN);
+	return !udp || unwrap_udp(encapsulation, bytes, at, end, source, cause);
 }
 
 bool
 ual_frame_parse(const struct ual_encapsulation *encapsulation, const uint8_t *bytes, size_t length,
 		struct ual_frame *frame, enum ual_iface_counter *cause)
 {
-	const struct ether_header *ether = (const struct ether_header *)bytes;
+	size_t at, end = length;
 
-	if (length < ETH_HLEN)
-		return drop(cause, UAL_IC_TOO_SHORT);
-	if (be16toh(ether->ether_type) != encapsulation->ethertype)
-		return drop(cause, UAL_IC_FOREIGN);
-	memcpy(frame->from.mac, ether->ether_shost, ETH_ALEN);
+	if (!unwrap(encapsulation, bytes, &at, &end, &frame->from.ip, cause))
+		return false;
+	memcpy(frame->from.mac, bytes + ETH_ALEN, ETH_ALEN);
 	frame->length = length;
-	return parse_carrier(bytes + ETH_HLEN, length - ETH_HLEN, frame, cause);
+	return parse_carrier(bytes + at, end - at, frame, cause);
+}
+
+int
+ual_frame_plane(const struct ual_encapsulation *encapsulation, const uint8_t *bytes, size_t length)
+{
+	enum ual_iface_counter cause;
+	uint32_t source;
+	size_t at;
+
+	if (!unwrap(encapsulation, bytes, &at, &length, &source, &cause) ||
+	    length - at < UAL_CARRIER_HEADER)
+		return -1;
+	return bytes[at + offsetof(struct wire_header, plane)];
+}
+
+/* Writes all the headers for `payload` bytes of UDP, with no checksum. Returns their length. */
+static size_t
+wrap_udp(const struct ual_encapsulation *encapsulation, const struct ual_address *to,
+	 unsigned int plane, size_t payload, uint8_t *bytes)
+{
+	size_t at = ual_ether_begin(encapsulation, to->mac, ETHERTYPE_IP, bytes);
+	uint16_t port = htobe16(encapsulation->udp_port + plane);
+	struct udp_header udp = {port, port, htobe16(sizeof(udp) + payload), 0};
+	struct ip_header ip = {
+		.version_and_length = IPVERSION << 4 | sizeof(ip) / sizeof(uint32_t),
+		.length = htobe16(IP_AND_UDP + payload),
+		.fragment = htobe16(IP_DF),
+		.ttl = IPDEFTTL,
+		.protocol = IPPROTO_UDP,
+		.source = encapsulation->self.ip,
+		.destination = to->ip,
+	};
+
+	ip.check = checksum(&ip, sizeof(ip));
+	memcpy(bytes + at, &ip, sizeof(ip));
+	memcpy(bytes + at + sizeof(ip), &udp, sizeof(udp));
+	return at + IP_AND_UDP;
 }
 
 size_t
 ual_frame_finish(const struct ual_encapsulation *encapsulation, const struct ual_address *to,
 		 const struct ual_carrier_header *header, uint8_t *bytes)
 {
-	struct ether_header *ether = (struct ether_header *)bytes;
-	size_t length =
-		ual_frame_overhead(encapsulation) + (size_t)header->count * UAL_CARRIER_UNIT;
+	size_t at, length = UAL_CARRIER_HEADER + (size_t)header->count * UAL_CARRIER_UNIT;
 	struct wire_header wire = {
 		.version = UAL_CARRIER_VERSION,
 		.flags = header->flags,
@@ -124,10 +301,18 @@ ual_frame_finish(const struct ual_encapsulation *encapsulation, const struct ual
 	};
 
 	wire.check = checksum(&wire, sizeof(wire));
-	memcpy(ether->ether_dhost, to->mac, ETH_ALEN);
-	memcpy(ether->ether_shost, encapsulation->self.mac, ETH_ALEN);
-	ether->ether_type = htobe16(encapsulation->ethertype);
-	memcpy(bytes + ETH_HLEN, &wire, sizeof(wire));
+	if (ual_unlikely(header->count == 0) && encapsulation->fingerprint != 0) {
+		struct trailer trailer = {.fingerprint = htobe64(encapsulation->fingerprint)};
+
+		memcpy(trailer.magic, TRAILER_MAGIC, sizeof(trailer.magic));
+		memcpy(bytes + ual_frame_overhead(encapsulation), &trailer, sizeof(trailer));
+		length += sizeof(trailer);
+	}
+	at = encapsulation->udp_port != 0
+		     ? wrap_udp(encapsulation, to, header->plane, length, bytes)
+		     : ual_ether_begin(encapsulation, to->mac, encapsulation->ethertype, bytes);
+	memcpy(bytes + at, &wire, sizeof(wire));
+	length += at;
 	/* Not every driver pads a short frame. */
 	if (length < ETH_ZLEN) {
 		memset(bytes + length, 0, ETH_ZLEN - length);

@@ -32,13 +32,19 @@ struct ual_carrier_header {
 
 /** Where a link end is on the network. */
 struct ual_address {
-	uint8_t mac[6];
+	uint8_t mac[6]; /**< With UDP, the next hop's. */
+	uint32_t ip;    /**< In network order; 0 unless with UDP. */
 };
 
 /** How one interface wraps its frames. */
 struct ual_encapsulation {
 	struct ual_address self;
 	uint16_t ethertype;
+	uint16_t vlan;     /**< 0 for no tag. */
+	uint16_t udp_port; /**< That of plane 0; or 0 for plain Ethernet. */
+	/** Of the pod file, or 0. It follows a header without units, where receivers ignore bytes.
+	 */
+	uint64_t fingerprint;
 };
 
 struct ual_frame {
@@ -46,13 +52,30 @@ struct ual_frame {
 	struct ual_address from;
 	const uint8_t *units;
 	size_t length;
+	uint64_t fingerprint; /**< 0 if it has none. */
 };
 
+/** An IP address names the same host whichever router its frames come by. */
 static inline bool
 ual_address_equal(const struct ual_address *a, const struct ual_address *b)
 {
-	return memcmp(a->mac, b->mac, sizeof(a->mac)) == 0;
+	return a->ip == b->ip && (a->ip != 0 || memcmp(a->mac, b->mac, sizeof(a->mac)) == 0);
 }
+
+/** Writes a MAC header with any tag, and returns its length. */
+size_t ual_ether_begin(const struct ual_encapsulation *encapsulation, const uint8_t *to,
+		       unsigned int ethertype, uint8_t *bytes);
+
+/**
+ * Returns the EtherType of a frame on our VLAN, with `*at` past it. Otherwise 0, with `*at` past
+ * the frame's end if that came too soon.
+ */
+unsigned int ual_ether_type(const struct ual_encapsulation *encapsulation, const uint8_t *bytes,
+			    size_t length, size_t *at);
+
+/** The plane that a carrier frame names, with nothing verified; -1 for any other frame. */
+int ual_frame_plane(const struct ual_encapsulation *encapsulation, const uint8_t *bytes,
+		    size_t length);
 
 /** The bytes before the first unit. */
 unsigned int ual_frame_overhead(const struct ual_encapsulation *encapsulation);

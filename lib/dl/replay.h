@@ -79,6 +79,17 @@ ual_dl_unacked(const struct ual_dl_replay *replay)
 	return ual_dl_distance(replay->state.rx_last_ack, replay->state.tx_last_seq);
 }
 
+/** The unacknowledged flits that may be on their way: all but those that a replay has yet to send.
+ */
+static inline unsigned int
+ual_dl_in_flight(const struct ual_dl_replay *replay)
+{
+	const struct ual_dl_replay_state *s = &replay->state;
+
+	return s->tx_replay ? ual_dl_distance(s->rx_last_ack, s->cursor) - 1
+			    : ual_dl_unacked(replay);
+}
+
 /** `bodies` holds objects of UAL_DL_FLIT bytes. */
 void ual_dl_replay_init(struct ual_dl_replay *replay, bool bursty, struct ual_pool *bodies,
 			uint64_t *counters);

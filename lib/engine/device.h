@@ -3,6 +3,7 @@
 
 #include <sys/queue.h>
 
+#include "engine/arp.h"
 #include "engine/engine.h"
 #include "link/link.h"
 
@@ -26,7 +27,15 @@ struct ual_iface {
 	struct ual_encapsulation encapsulation;
 	unsigned int max_units;
 	bool down;
+	struct ual_arp arp;
 	uint64_t counters[UAL_IFACE_COUNTER_COUNT];
+};
+
+/** A host as one interface sees it. */
+struct ual_peer {
+	struct ual_window window;
+	const struct ual_iface *iface;
+	unsigned int name;
 };
 
 /** An entry of the table that finds a frame's link. */
@@ -45,6 +54,8 @@ struct ual_engine {
 	unsigned int slot_mask;
 	struct ual_link **links;
 	unsigned int link_count;
+	struct ual_peer *peers;
+	unsigned int peer_count;
 
 	struct ual_chunk *chunks;
 	uint64_t random;

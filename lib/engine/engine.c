@@ -57,10 +57,13 @@ ual_engine_create(const struct ual_engine_config *config)
 	engine->slot_mask = slots - 1;
 	engine->slots = ual_engine_alloc(engine, slots * sizeof(*engine->slots));
 	engine->links = ual_engine_alloc(engine, links * sizeof(struct ual_link *));
+	engine->peers = ual_engine_alloc(engine, links * sizeof(*engine->peers));
 	context = &engine->context;
-	context->timers.heap = ual_engine_alloc(engine, links * (1 + UAL_DEVICE_TIMERS) *
+	/* An interface's timer is armed only if it has a link. */
+	context->timers.heap = ual_engine_alloc(engine, links * (2 + UAL_DEVICE_TIMERS) *
 								sizeof(struct ual_timer *));
-	if (engine->slots == NULL || engine->links == NULL || context->timers.heap == NULL ||
+	if (engine->slots == NULL || engine->links == NULL || engine->peers == NULL ||
+	    context->timers.heap == NULL ||
 	    ual_pool_init(&context->txns, sizeof(struct ual_txn), links * UAL_LINK_MAX_TXNS) < 0 ||
 	    ual_pool_init(&context->bodies, UAL_DL_FLIT, links * UAL_DL_WINDOW) < 0) {
 		ual_engine_destroy(engine);
@@ -82,6 +85,21 @@ ual_engine_destroy(struct ual_engine *engine)
 	}
 }
 
+static struct ual_window *
+window_for(struct ual_engine *engine, const struct ual_link_config *config)
+{
+	struct ual_peer *peer = engine->peers;
+
+	for (; peer < engine->peers + engine->peer_count; peer++)
+		if (peer->iface == config->iface && peer->name == config->peer)
+			return &peer->window;
+	engine->peer_count++;
+	peer->iface = config->iface;
+	peer->name = config->peer;
+	ual_window_init(&peer->window);
+	return &peer->window;
+}
+
 int
 ual_engine_add_link(struct ual_engine *engine, struct ual_link *link,
 		    const struct ual_link_ops *ops, const struct ual_link_config *config,
@@ -89,7 +107,8 @@ ual_engine_add_link(struct ual_engine *engine, struct ual_link *link,
 {
 	static const struct ual_address unknown;
 	struct ual_iface *iface = config->iface;
-	struct ual_address address;
+	struct ual_address address = {.ip = iface->encapsulation.udp_port != 0 ? config->partner_ip
+									       : 0};
 	uint64_t key;
 	struct ual_link_slot *slot = ual_engine_slot(engine, plane, partner, local, &key);
 	struct ual_link_setup setup = {
@@ -118,12 +137,15 @@ ual_engine_add_link(struct ual_engine *engine, struct ual_link *link,
 	memcpy(address.mac, config->partner_mac, sizeof(address.mac));
 	if (!ual_address_equal(&address, &unknown))
 		setup.carrier.partner_address = &address;
+	setup.window = window_for(engine, config);
 	error = ual_link_init(link, &setup);
 	if (error < 0)
 		return error;
 	*slot = (struct ual_link_slot){key, link};
 	engine->links[engine->link_count++] = link;
 	ual_link_hold(link, UAL_HOLD_PORT_DOWN, iface->down);
+	if (address.ip != 0)
+		ual_arp_add_link(iface, link);
 	return 0;
 }
 

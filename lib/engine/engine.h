@@ -25,6 +25,7 @@
 
 /** The smallest MTU that holds a flit, and the largest that is of use. */
 #define UAL_MIN_MTU 664
+#define UAL_MIN_UDP_MTU 692
 #define UAL_MAX_MTU 9000
 /** No frame that an engine builds is longer. It accepts longer ones. */
 #define UAL_MAX_FRAME (UAL_MAX_MTU + 18)
@@ -42,19 +43,40 @@ struct ual_engine_config {
 	uint64_t link_timeout;
 	uint64_t transaction_timeout;
 	uint64_t collective_timeout;
-	uint64_t seed; /**< Of the epochs. Outside a simulation it must be truly random. */
+	uint64_t fingerprint; /**< Of the pod file, for partners to compare with theirs; or 0. */
+	uint64_t seed;        /**< Of the epochs. Outside a simulation it must be truly random. */
+};
+
+/** What an interface does about ARP, with the UDP encapsulation. */
+enum ual_arp_mode {
+	UAL_ARP_FULL,
+	UAL_ARP_ASK,  /**< It asks and listens. Another queue, or the kernel, answers. */
+	UAL_ARP_NONE, /**< Something below the driver routes, so MAC addresses are zeros. */
 };
 
 struct ual_iface_config {
 	uint8_t mac[UAL_MAC_BYTES];
 	uint16_t ethertype;
 	unsigned int mtu; /**< UAL_MIN_MTU to UAL_MAX_MTU. Links probe for what the path passes. */
+	uint16_t vlan;    /**< 0 for none. Frames in and out have the tag in line. */
+
+	bool udp; /**< The rest is only for UDP. Addresses are in network order. */
+	uint16_t udp_port;
+	uint32_t ip;
+	unsigned int ip_prefix; /**< With a gateway, 0 sends everything through it. */
+	uint32_t gateway;       /**< 0 if every partner is on this network. */
+	enum ual_arp_mode arp;
 };
 
 struct ual_link_config {
 	struct ual_iface *iface;
-	uint8_t partner_mac[UAL_MAC_BYTES]; /**< All zero: broadcast until the partner is found. */
-	const struct ual_tl_config *tl;     /**< NULL for the defaults. */
+	/** All zero: found by broadcast, or with UDP by ARP. Not used beyond a gateway. */
+	uint8_t partner_mac[UAL_MAC_BYTES];
+	uint32_t partner_ip; /**< With UDP. */
+	/** Any name for the partner's host. An interface's links to one share a congestion window.
+	 */
+	unsigned int peer;
+	const struct ual_tl_config *tl; /**< NULL for the defaults. */
 };
 
 /** Returns NULL without memory. Time starts at 0 unless it is set before links are added. */
@@ -92,6 +114,15 @@ struct ual_iface *ual_iface_create(struct ual_engine *engine,
 /** Takes one frame of any content, from the MAC header on. Keeps no pointer into it. */
 void ual_iface_rx(struct ual_iface *iface, const uint8_t *frame, size_t length);
 
+#define UAL_FRAME_OTHER (-1)
+#define UAL_FRAME_ARP (-2)
+
+/**
+ * Any thread. Returns the plane that a frame names, so that a driver can pass it to the right
+ * worker; UAL_FRAME_ARP for one that every queue of the port must see; or UAL_FRAME_OTHER.
+ */
+int ual_iface_classify(const struct ual_iface *iface, const uint8_t *frame, size_t length);
+
 /** Whether ual_iface_tx() is worth a buffer. It may still find nothing to send. */
 bool ual_iface_has_tx(const struct ual_iface *iface);
 
@@ -125,7 +156,9 @@ struct ual_link_status {
 	const char *state;     /**< "up", or else "fault", "idle", "nop" or "starting". Static. */
 	const char *reason;    /**< Why it is not up, or NULL. Static. */
 	const char *last_down; /**< What last took it down, or NULL. Static. */
+	const char *warning;   /**< What is amiss, even if it is up; or NULL. Static. */
 	uint8_t partner_mac[UAL_MAC_BYTES];
+	unsigned int window; /**< The congestion window in flits; 0 before the first loss. */
 	unsigned int flits_per_frame;
 	uint64_t round_trip; /**< Smoothed; 0 before the first sample. */
 	uint64_t counters[UAL_LINK_COUNTER_COUNT];

@@ -14,6 +14,14 @@ ual_iface_create(struct ual_engine *engine, const struct ual_iface_config *confi
 	iface->ready.tail = &iface->ready.head;
 	memcpy(iface->encapsulation.self.mac, config->mac, sizeof(config->mac));
 	iface->encapsulation.ethertype = config->ethertype;
+	iface->encapsulation.vlan = config->vlan;
+	iface->encapsulation.fingerprint = engine->config.fingerprint;
+	if (config->udp) {
+		iface->encapsulation.self.ip = config->ip;
+		iface->encapsulation.udp_port = config->udp_port;
+	}
+	if (ual_arp_init(iface, config) < 0)
+		return NULL;
 	iface->max_units = ual_max(ual_frame_units(&iface->encapsulation, config->mtu), 1);
 	return iface;
 }
@@ -29,7 +37,8 @@ ual_iface_rx(struct ual_iface *iface, const uint8_t *frame, size_t length)
 
 	iface->counters[UAL_IC_RX_FRAMES]++;
 	if (ual_unlikely(!ual_frame_parse(&iface->encapsulation, frame, length, &parsed, &cause))) {
-		iface->counters[cause]++;
+		if (cause != UAL_IC_FOREIGN || !ual_arp_receive(iface, frame, length))
+			iface->counters[cause]++;
 		return;
 	}
 	header = &parsed.header;
@@ -41,16 +50,29 @@ ual_iface_rx(struct ual_iface *iface, const uint8_t *frame, size_t length)
 			       &key)
 		       ->link;
 	if (ual_unlikely(link == NULL || link->ready_list != &iface->ready)) {
-		iface->counters[UAL_IC_NO_LINK]++;
+		bool agrees = parsed.fingerprint == 0 ||
+			      parsed.fingerprint == iface->encapsulation.fingerprint;
+
+		iface->counters[agrees ? UAL_IC_NO_LINK : UAL_IC_OTHER_FILE]++;
 		return;
 	}
 	ual_link_receive(link, &parsed);
 }
 
+int
+ual_iface_classify(const struct ual_iface *iface, const uint8_t *frame, size_t length)
+{
+	int plane = ual_frame_plane(&iface->encapsulation, frame, length);
+
+	if (ual_likely(plane >= 0))
+		return plane;
+	return ual_arp_concerns(iface, frame, length) ? UAL_FRAME_ARP : UAL_FRAME_OTHER;
+}
+
 bool
 ual_iface_has_tx(const struct ual_iface *iface)
 {
-	return iface->ready.head != NULL;
+	return iface->ready.head != NULL || iface->arp.owed > 0;
 }
 
 size_t
@@ -58,6 +80,11 @@ ual_iface_tx(struct ual_iface *iface, uint8_t *frame)
 {
 	struct ual_ready_list *ready = &iface->ready;
 
+	/* First, or a busy host would lose its place in its router's table. */
+	if (ual_unlikely(iface->arp.owed > 0)) {
+		iface->counters[UAL_IC_TX_FRAMES]++;
+		return ual_arp_transmit(iface, frame);
+	}
 	while (ready->head != NULL) {
 		struct ual_link *link = ready->head;
 		size_t length = ual_link_transmit(link, frame);
@@ -95,6 +122,8 @@ ual_iface_set_up(struct ual_iface *iface, bool up)
 	if (iface->down == !up)
 		return;
 	iface->down = !up;
+	if (up)
+		ual_arp_ask_now(iface);
 	for (unsigned int i = 0; i < engine->link_count; i++)
 		if (engine->links[i]->ready_list == &iface->ready)
 			ual_link_hold(engine->links[i], UAL_HOLD_PORT_DOWN, !up);

@@ -1,4 +1,5 @@
 lib_sources += files(
+  'arp.c',
   'engine.c',
   'iface.c',
 )

@@ -75,6 +75,7 @@ wire_engine(struct ual_host *host, unsigned int worker, uint64_t now, struct ual
 		.link_timeout = pod->link_timeout,
 		.transaction_timeout = pod->transaction_timeout,
 		.collective_timeout = pod->collective_timeout,
+		.fingerprint = ual_pod_fingerprint(pod),
 	};
 
 	for (unsigned int i = 0; i < host->nic_count; i++)
@@ -93,13 +94,26 @@ wire_engine(struct ual_host *host, unsigned int worker, uint64_t now, struct ual
 static int
 wire_nic(struct ual_host *host, struct ual_host_nic *nic, struct ual_error *error)
 {
-	struct ual_iface_config config = {.ethertype = host->pod->ethertype, .mtu = nic->info.mtu};
+	const struct ual_pod *pod = host->pod;
+	struct ual_iface_config config = {.ethertype = pod->ethertype, .mtu = nic->info.mtu};
+	unsigned int least = UAL_MIN_MTU;
 
-	if (config.mtu < UAL_MIN_MTU)
+	if (nic->port != NULL)
+		config.vlan = pod->vlan;
+	if (nic->port != NULL && pod->encapsulation == UAL_ENCAP_UDP) {
+		config.udp = true;
+		config.udp_port = pod->udp_port;
+		config.ip = nic->owner->ip.s_addr;
+		config.ip_prefix = nic->owner->ip_prefix;
+		config.gateway = nic->owner->gateway.s_addr;
+		config.arp = nic->info.arp;
+		least = UAL_MIN_UDP_MTU;
+	}
+	if (config.mtu < least)
 		return ual_error_set(error, -ERANGE,
 				     "%s has an MTU of %u, too small for a flit; raise it to %u or "
 				     "more",
-				     nic->name, config.mtu, UAL_MIN_MTU);
+				     nic->name, config.mtu, least);
 	memcpy(config.mac, nic->info.mac, UAL_MAC_BYTES);
 	nic->iface = ual_iface_create(host->workers[nic->worker].engine, &config);
 	return nic->iface != NULL ? 0 : ual_host_no_memory(error);
@@ -153,7 +167,11 @@ wire_link(struct ual_host *host, struct ual_host_link *end, struct ual_error *er
 {
 	const struct ual_pod_host *peer = ual_host_of_end(host->pod, end->plane, end->partner);
 	const struct ual_host_nic *nic = &host->nics[end->nic];
-	struct ual_link_config config = {.iface = nic->iface};
+	struct ual_link_config config = {
+		.iface = nic->iface,
+		.partner_ip = peer->ip.s_addr,
+		.peer = peer - host->pod->hosts,
+	};
 
 	if (nic->port != NULL && ual_host_mac_applies(peer, ual_pod_host_port(peer, end->plane)))
 		memcpy(config.partner_mac, peer->mac, UAL_MAC_BYTES);

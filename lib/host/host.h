@@ -31,6 +31,7 @@ struct ual_nic_info {
 	char driver[32];
 	uint8_t mac[UAL_MAC_BYTES];
 	unsigned int mtu;
+	enum ual_arp_mode arp;
 };
 
 /** The part of a NIC that changes. */

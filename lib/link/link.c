@@ -3,8 +3,9 @@
 
 #include "engine/engine.h"
 
-static const char *const hold_reasons[UAL_HOLD_COUNT] = {
+const char *const ual_hold_reasons[UAL_HOLD_COUNT] = {
 	[UAL_HOLD_PORT_DOWN] = "the Ethernet port has no link",
+	[UAL_HOLD_UNRESOLVED] = "neither the partner nor its gateway has answered ARP",
 	[UAL_HOLD_DRAINING] = "waiting for the answers to requests from before it went down",
 };
 
@@ -29,8 +30,10 @@ on_timer(struct ual_timer *timer)
 {
 	struct ual_link *link = UAL_CONTAINER_OF(timer, struct ual_link, timer);
 	uint64_t now = link->context->now;
+	unsigned int expiries = link->carrier.life.retry.expiries;
 	const char *failure = ual_carrier_expire(&link->carrier, now);
 
+	link->share.suspect |= link->carrier.life.retry.expiries > expiries;
 	if (failure != NULL)
 		ual_link_reset(link, failure);
 	/* The timer fires at least every keep-alive period. */
@@ -66,6 +69,7 @@ ual_link_init(struct ual_link *link, const struct ual_link_setup *setup)
 	link->ops = setup->ops;
 	link->ready_list = setup->ready_list;
 	link->encapsulation = setup->encapsulation;
+	link->share.window = setup->window;
 	link->settle_at = UAL_NEVER;
 	ual_timer_init(&link->timer, on_timer);
 	ual_dl_init(&link->dl, &identity, &setup->context->bodies, link->counters);
@@ -100,6 +104,9 @@ ual_link_reset(struct ual_link *link, const char *why)
 	ual_tl_reset(&link->tl);
 	ual_carrier_reset(&link->carrier, link->holds == 0, link->context->now);
 	link->settle_at = UAL_NEVER;
+	link->share.suspect = false;
+	ual_share_leave(&link->share);
+	ual_link_account(link);
 	ual_link_wake(link);
 }
 
@@ -110,50 +117,5 @@ ual_link_hold(struct ual_link *link, enum ual_link_hold reason, bool held)
 
 	link->holds = (link->holds & ~(1U << reason)) | (unsigned int)held << reason;
 	if (was_held != (link->holds != 0))
-		ual_link_reset(link, hold_reasons[reason]);
-}
-
-static const char *
-why_not_up(const struct ual_link *link)
-{
-	switch (link->dl.state) {
-	case UAL_DL_FAULT:
-		return hold_reasons[__builtin_ctz(link->holds)];
-	case UAL_DL_IDLE:
-		return link->carrier.theirs == 0 ? "nothing has been heard from the partner"
-						 : "waiting for the partner to answer";
-	case UAL_DL_NOP:
-		return "the partner answered, but no good flits have come from it";
-	default:
-		if (!ual_dl_channel_open(&link->dl.messages.channels, UAL_CHANNEL_TL))
-			return "channel 0 is offline";
-		return link->up ? NULL : "waiting for the partner's initial credits";
-	}
-}
-
-void
-ual_link_status(const struct ual_link *link, struct ual_link_status *status)
-{
-	static const char *const states[] = {
-		[UAL_DL_FAULT] = "fault",
-		[UAL_DL_IDLE] = "idle",
-		[UAL_DL_NOP] = "nop",
-		[UAL_DL_UP] = "starting",
-	};
-	const struct ual_carrier *carrier = &link->carrier;
-	const char *reason = why_not_up(link);
-
-	*status = (struct ual_link_status){
-		.plane = carrier->config.plane,
-		.local = carrier->config.local,
-		.partner = carrier->config.partner,
-		.up = reason == NULL,
-		.state = reason == NULL ? "up" : states[link->dl.state],
-		.reason = reason,
-		.last_down = link->last_down,
-		.flits_per_frame = carrier->life.probe.flits_per_frame,
-		.round_trip = carrier->life.round_trip,
-	};
-	memcpy(status->partner_mac, carrier->partner.mac, sizeof(status->partner_mac));
-	memcpy(status->counters, link->counters, sizeof(status->counters));
+		ual_link_reset(link, ual_hold_reasons[reason]);
 }

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "carrier/carrier.h"
+#include "link/window.h"
 #include "tl/tl.h"
 #include "util/timer.h"
 
@@ -58,12 +59,15 @@ struct ual_link {
 	bool up; /**< TL message 0x01 has gone both ways. */
 
 	const struct ual_encapsulation *encapsulation;
+	struct ual_share share;
 	struct ual_timer timer;
 	uint64_t settle_at; /**< When credits stop waiting for other fields to ride with. */
 	uint64_t resume_at; /**< When pacing next allows a TL flit. */
 	uint64_t tick_at;   /**< For the DL's messages. */
 	unsigned int holds; /**< A bit for each enum ual_link_hold in force. */
 	const char *last_down;
+	uint64_t partner_fingerprint; /**< Of its pod file; 0 if it has not said. */
+	uint32_t next_hop;            /**< The IP address whose MAC it takes from ARP, or 0. */
 
 	uint64_t counters[UAL_LINK_COUNTER_COUNT];
 	struct ual_carrier carrier;
@@ -74,15 +78,19 @@ struct ual_link {
 /** Reasons to keep a link in Fault. */
 enum ual_link_hold {
 	UAL_HOLD_PORT_DOWN,
+	UAL_HOLD_UNRESOLVED, /**< It has no MAC address to send to, and so is silent. */
 	UAL_HOLD_DRAINING,
 	UAL_HOLD_COUNT
 };
+
+extern const char *const ual_hold_reasons[UAL_HOLD_COUNT];
 
 struct ual_link_setup {
 	struct ual_link_context *context;
 	const struct ual_link_ops *ops;
 	struct ual_ready_list *ready_list;
 	const struct ual_encapsulation *encapsulation;
+	struct ual_window *window;
 	const struct ual_tl_config *tl;
 	struct ual_carrier_config carrier;
 };
@@ -116,6 +124,17 @@ ual_link_wake(struct ual_link *link)
 	link->next_ready = NULL;
 	*link->ready_list->tail = link;
 	link->ready_list->tail = &link->next_ready;
+}
+
+/** Tells the congestion window what the link has in flight, and wakes any whose turn that brings.
+ */
+static inline void
+ual_link_account(struct ual_link *link)
+{
+	struct ual_share *next = ual_share_update(&link->share, ual_dl_in_flight(&link->dl.replay));
+
+	if (ual_unlikely(next != NULL))
+		ual_link_wake(UAL_CONTAINER_OF(next, struct ual_link, share));
 }
 
 /** A transaction whose `creditor`, `poison` and `auth_tag` are clear, and nothing else. */

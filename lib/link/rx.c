@@ -46,17 +46,38 @@ receive_flits(struct ual_link *link, const uint8_t *flit, unsigned int count)
 	return failure;
 }
 
+/* Tells the congestion window what a frame's Acks and Replay Requests said. */
+static void
+learn_from_acks(struct ual_link *link, unsigned int unacked_before)
+{
+	const struct ual_dl_replay *replay = &link->dl.replay;
+	struct ual_window *window = link->share.window;
+
+	if (!(replay->state.events & (UAL_DL_ACKED | UAL_DL_REPLAY_STARTED)))
+		return;
+	link->share.suspect = false;
+	if (ual_unlikely(replay->state.events & UAL_DL_REPLAY_STARTED))
+		ual_window_on_loss(window, link->context->now, link->carrier.life.round_trip);
+	else if (ual_unlikely(window->size != UAL_WINDOW_UNLIMITED))
+		ual_window_on_ack(window, unacked_before - ual_dl_unacked(replay));
+	ual_link_account(link);
+}
+
 void
 ual_link_receive(struct ual_link *link, const struct ual_frame *frame)
 {
+	unsigned int unacked = ual_dl_unacked(&link->dl.replay);
 	uint64_t now = link->context->now;
 	const char *failure = NULL;
 
+	if (ual_unlikely(frame->fingerprint != 0))
+		link->partner_fingerprint = frame->fingerprint;
 	link->counters[UAL_C_RX_FRAMES]++;
 	link->counters[UAL_C_RX_BYTES] += frame->length;
 	switch (ual_carrier_receive(&link->carrier, frame, now)) {
 	case UAL_CARRIER_FLITS:
 		failure = receive_flits(link, frame->units, frame->header.count);
+		learn_from_acks(link, unacked);
 		ual_carrier_received(&link->carrier, frame, now);
 		break;
 	case UAL_CARRIER_RESTARTED:

@@ -100,24 +100,43 @@ put_payload(struct ual_link *link, uint8_t *flits, unsigned int room)
 	return count;
 }
 
+/* How many payload flits, new or replayed, the next frame may have. */
+static unsigned int
+allowance(struct ual_link *link, unsigned int most)
+{
+	const struct ual_dl_replay *replay = &link->dl.replay;
+	unsigned int in_flight = ual_dl_in_flight(replay);
+	bool was_waiting = link->share.waiting;
+	unsigned int allowed;
+
+	if (ual_unlikely(link->dl.state != UAL_DL_UP))
+		return 0;
+	allowed = ual_share_claim(&link->share, in_flight, most);
+	if (ual_unlikely(link->share.waiting) && !was_waiting)
+		link->counters[UAL_C_CONGESTION_STALLS]++;
+	return ual_min(allowed, UAL_DL_WINDOW - in_flight);
+}
+
 /* Writes the flits of one frame and fills in its header. Returns false if none is called for. */
 static bool
 put_flits(struct ual_link *link, uint8_t *flits, struct ual_carrier_header *header)
 {
 	struct ual_dl_replay *replay = &link->dl.replay;
 	unsigned int most = link->carrier.life.probe.flits_per_frame;
-	unsigned int room = ual_min(most, UAL_DL_WINDOW - ual_dl_unacked(replay));
+	unsigned int room = allowance(link, most);
 	unsigned int fresh = 0, count;
 
 	if (ual_unlikely(replay->state.tx_replay))
-		replay->state.explicit_owed |= most > 1;
-	else if (ual_likely(link->dl.state == UAL_DL_UP && room > 0))
+		replay->state.explicit_owed |= room > 1;
+	else if (ual_likely(room > 0))
 		fresh = put_payload(link, flits, room);
 	for (count = fresh;
-	     count < most && (ual_carrier_owes_flit(&link->carrier, count) ||
+	     count < most && ((replay->state.tx_replay && count < room) ||
+			      ual_carrier_owes_flit(&link->carrier, count) ||
 			      (count == 0 && ual_dl_messages_need_flits(&link->dl.messages)));
 	     count++)
 		ual_dl_replay_transmit(replay, flits + (size_t)count * UAL_DL_FLIT, NULL);
+	ual_link_account(link);
 	if (count == 0)
 		return false;
 
@@ -132,10 +151,12 @@ ual_link_transmit(struct ual_link *link, uint8_t *frame)
 {
 	uint8_t *units = frame + ual_frame_overhead(link->encapsulation);
 	struct ual_carrier_header header;
-	const struct ual_address *to =
-		ual_carrier_own_frame(&link->carrier, link->context->now, &header, units);
+	const struct ual_address *to;
 	size_t length = 0;
 
+	if (ual_unlikely(link->holds & 1U << UAL_HOLD_UNRESOLVED))
+		return 0;
+	to = ual_carrier_own_frame(&link->carrier, link->context->now, &header, units);
 	if (to == NULL && ual_carrier_locked(&link->carrier) && put_flits(link, units, &header))
 		to = &link->carrier.partner;
 	if (to != NULL) {

@@ -3,6 +3,7 @@
  * on NULL and release what they were given, so a lack of memory travels up as NULL.
  */
 #include <arpa/inet.h>
+#include <isa-l/crc64.h>
 #include <stdio.h>
 
 #include "pod/reader.h"
@@ -163,4 +164,41 @@ ual_pod_to_json(const struct ual_pod *pod)
 	out = put(out, "direct", direct_json(pod));
 	out = put(out, "virtual_pods", vpods_json(pod));
 	return put(out, "groups", groups_json(pod));
+}
+
+/* Hosts compare fingerprints, so these lists must stay as they are when the pod file gains keys. */
+static const char *const agreed_by_pod[] = {"planes",   "memory", "open_memory", "recovery",
+					    "timeouts", "direct", "groups",      NULL};
+static const char *const agreed_by_hosts[] = {"accelerators", "switch_planes", NULL};
+static const char *const agreed_by_vpods[] = {"accelerators", "security", "trust_switch", NULL};
+
+static int
+hash_text(const char *text, size_t length, void *hash)
+{
+	*(uint64_t *)hash = crc64_ecma_refl(*(uint64_t *)hash, (const uint8_t *)text, length);
+	return 0;
+}
+
+static void
+hash_keys(const json_t *object, const char *const *keys, uint64_t *hash)
+{
+	for (; *keys != NULL; keys++)
+		json_dump_callback(json_object_get(object, *keys), hash_text, hash,
+				   JSON_ENCODE_ANY | JSON_COMPACT | JSON_SORT_KEYS);
+}
+
+uint64_t
+ual_pod_fingerprint(const struct ual_pod *pod)
+{
+	json_t *all = ual_pod_to_json(pod), *entry;
+	uint64_t hash = 0;
+	const char *name;
+
+	hash_keys(all, agreed_by_pod, &hash);
+	json_object_foreach(json_object_get(all, "hosts"), name, entry)
+		hash_keys(entry, agreed_by_hosts, &hash);
+	json_object_foreach(json_object_get(all, "virtual_pods"), name, entry)
+		hash_keys(entry, agreed_by_vpods, &hash);
+	json_decref(all);
+	return hash;
 }

@@ -143,6 +143,12 @@ void ual_pod_free(struct ual_pod *pod);
 /** A new reference to the pod as a JSON object, itself a valid pod file. NULL without memory. */
 json_t *ual_pod_to_json(const struct ual_pod *pod);
 
+/**
+ * A hash of the settings that hosts must agree on, which leaves out each host's ports, cores and
+ * addresses, and the names of secrets. 0 without memory.
+ */
+uint64_t ual_pod_fingerprint(const struct ual_pod *pod);
+
 /** Returns NULL if there is none, and then lists the hosts in `error` unless that is NULL. */
 const struct ual_pod_host *ual_pod_find_host(const struct ual_pod *pod, const char *name,
 					     struct ual_error *error);

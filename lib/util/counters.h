@@ -48,6 +48,7 @@ enum ual_counter_kind {
 	X(REPLAYED_FLITS, replayed_flits, DROP, "Payload flits sent again") \
 	X(RETRIES, retries, STALL, "Retry periods that passed without progress") \
 	X(WINDOW_STALLS, window_stalls, STALL, "Times the link had 255 flits unacknowledged") \
+	X(CONGESTION_STALLS, congestion_stalls, STALL, "Times it waited for the congestion window of its peer host") \
 	X(MALFORMED_FLITS, malformed_flits, DROP, "DL flits with impossible segment headers; each resets the link") \
 	X(UNKNOWN_MESSAGES, unknown_messages, DROP, "DL messages of an undefined kind") \
 	X(UNEXPECTED_MESSAGES, unexpected_messages, DROP, "DL messages that break the rules of their exchange") \
@@ -84,9 +85,13 @@ enum ual_counter_kind {
 #define UAL_IFACE_COUNTERS(X) \
 	X(RX_FRAMES, rx_frames, TRAFFIC, "Frames received") \
 	X(TX_FRAMES, tx_frames, TRAFFIC, "Frames built for sending") \
-	X(FOREIGN, foreign_frames, DROP, "Frames of another protocol, such as ARP or LLDP") \
+	X(FOREIGN, foreign_frames, DROP, "Frames of another protocol, such as LLDP, or of another VLAN") \
 	X(OTHER_POD, other_pod, DROP, "Carrier frames of another pod") \
 	X(NO_LINK, no_link, TRAFFIC, "Frames of this pod for no link here, such as others' broadcasts") \
+	X(OTHER_FILE, other_pod_file, DROP, "The same, from a host whose pod file differs") \
+	X(ARP_FRAMES, arp_frames, TRAFFIC, "ARP frames received, with the UDP encapsulation") \
+	X(ARP_UNANSWERED, arp_unanswered, DROP, "ARP requests ignored because too many replies were waiting") \
+	X(IP_CONFLICTS, ip_conflicts, DROP, "ARP frames from another machine that claims this host's ip") \
 	X(TOO_SHORT, too_short, DROP, "Frames too short for their header or count") \
 	X(BAD_VERSION, bad_version, DROP, "Frames of another carrier version") \
 	X(BAD_CHECK, bad_check, DROP, "Frames whose header check failed") \

@@ -30,6 +30,12 @@ fill_defaults(struct sim_config *config)
 	SIM_REQUIRE(!config->direct || config->accelerators % 2 == 0);
 }
 
+static uint32_t
+sim_ip(const struct sim_host *host)
+{
+	return htobe32(0x0a000001 + (host - host->sim->host));
+}
+
 static struct ual_link_config
 link_config(const struct sim_host *host, unsigned int plane, unsigned int local,
 	    unsigned int partner)
@@ -37,7 +43,8 @@ link_config(const struct sim_host *host, unsigned int plane, unsigned int local,
 	const struct sim *sim = host->sim;
 	const struct sim_host *far =
 		partner == UAL_SWITCH_ID ? sim->plane[plane].host : sim->accel[partner].host;
-	struct ual_link_config config = {.iface = host->iface};
+	struct ual_link_config config = {
+		.iface = host->iface, .partner_ip = sim_ip(far), .peer = far - sim->host};
 
 	if (!sim->config.discover)
 		memcpy(config.partner_mac, far->station.mac, UAL_MAC_BYTES);
@@ -114,8 +121,14 @@ boot(struct sim_host *host)
 		.collective_timeout = sim->config.collective_timeout,
 		.seed = ual_random(&sim->net.random),
 	};
-	struct ual_iface_config iface = {.ethertype = UAL_DEFAULT_ETHERTYPE,
-					 .mtu = sim->config.mtu};
+	struct ual_iface_config iface = {
+		.ethertype = UAL_DEFAULT_ETHERTYPE,
+		.mtu = sim->config.mtu,
+		.vlan = sim->config.vlan,
+		.udp = sim->config.udp,
+		.udp_port = 34997,
+		.ip = sim_ip(host),
+	};
 
 	host->engine = ual_engine_create(&engine);
 	SIM_REQUIRE(host->engine != NULL);

@@ -36,6 +36,8 @@ struct sim_config {
 	uint64_t memory;        /**< Bytes in each accelerator: 1 MiB. */
 	uint64_t guarded_bytes; /**< The end of that memory, which only exports open. */
 
+	unsigned int vlan;
+	bool udp;                     /**< With `discover`, hosts use ARP. */
 	unsigned int mtu;             /**< Of the interfaces: 9000. */
 	uint64_t link_timeout;        /**< 1 s */
 	uint64_t transaction_timeout; /**< 5 s */
