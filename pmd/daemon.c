@@ -84,6 +84,8 @@ open_ports(struct ual_daemon *daemon, struct ual_error *error)
 
 	for (unsigned int i = 0; i < host->nic_count && ret == 0; i++)
 		ret = ual_nic_open(&daemon->nics[i], host, i, error);
+	for (unsigned int i = 0; i < host->nic_count && ret == 0; i++)
+		ret = ual_nic_activate(&daemon->nics[i], error);
 	if (ret == 0)
 		ret = ual_host_wire(host, ual_worker_time(), error);
 	for (unsigned int i = 0; i < host->nic_count && ret == 0; i++) {

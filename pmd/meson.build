@@ -5,6 +5,7 @@ dpdk_ring_port = cc.find_library('rte_net_ring')
 pmd_sources = files(
   'daemon.c',
   'eal.c',
+  'memif_relay.c',
   'nic.c',
   'nic_af_packet.c',
   'nic_io.c',

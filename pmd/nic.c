@@ -6,7 +6,6 @@
 #include <rte_ethdev.h>
 
 #include "eal.h"
-#include "util/clock.h"
 #include "util/log.h"
 
 #define DEVICE_DESCRIPTORS 1024
@@ -14,9 +13,6 @@
 #define SPARE_BUFFERS 256 /* For bursts and the cache, beyond what descriptors hold. */
 #define BUFFER_ROOM (RTE_PKTMBUF_HEADROOM + UAL_NIC_BUFFER_BYTES)
 #define BUFFER_OVERHEAD 2048 /* Its headers, and what the pool loses to alignment. */
-
-/* How long a memif client gives a handshake. */
-#define HANDSHAKE_TIME (300 * UAL_MS)
 
 _Static_assert(UAL_NIC_BUFFER_BYTES >= UAL_MAX_FRAME, "a buffer holds any frame that we build");
 
@@ -214,11 +210,23 @@ ual_nic_open(struct ual_nic *nic, struct ual_host *host, unsigned int index,
 	return ret;
 }
 
+int
+ual_nic_activate(struct ual_nic *nic, struct ual_error *error)
+{
+	int ret = nic->kind->activate != NULL ? nic->kind->activate(nic, error) : 0;
+
+	if (ret < 0 && error != NULL)
+		ual_error_set(error, ret, "%s: %s", nic->plan->name, error->message);
+	return ret;
+}
+
 void
 ual_nic_close(struct ual_nic *nic)
 {
 	if (!nic->probed)
 		return;
+	if (nic->kind->deactivate != NULL)
+		nic->kind->deactivate(nic);
 	ual_nic_abandon_tx(nic);
 	if (nic->started)
 		rte_eth_dev_stop(nic->port_id);
@@ -268,18 +276,15 @@ adopt_sample(void *arg)
 	nic->sample = nic->reported;
 }
 
-/* The worker leaves a port alone while it is down, so this thread may stop and start it. */
+/* Neither the worker nor the driver's own thread is using a port that has hung up. */
 static void
 redial(struct ual_nic *nic)
 {
-	uint64_t now = ual_clock_now();
-
-	if (nic->started && now < nic->redial_at)
-		return;
 	if (nic->started)
 		rte_eth_dev_stop(nic->port_id);
 	nic->started = rte_eth_dev_start(nic->port_id) == 0;
-	nic->redial_at = now + HANDSHAKE_TIME;
+	if (!nic->started)
+		nic->hung_up = true;
 }
 
 void
@@ -291,6 +296,6 @@ ual_nic_monitor(struct ual_nic *nic)
 		nic->reported = sample;
 		ual_host_call(nic->host, nic->plan->worker, adopt_sample, nic);
 	}
-	if (nic->redials && !sample.up)
+	if (nic->redials && atomic_exchange(&nic->hung_up, false))
 		redial(nic);
 }

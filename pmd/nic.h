@@ -6,7 +6,10 @@
  */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "host/host.h"
+#include "memif_relay.h"
 
 struct rte_mbuf;
 struct rte_mempool;
@@ -34,6 +37,7 @@ struct ual_nic {
 
 	/* The worker's. */
 	struct ual_nic_sample sample;
+	bool fenced;          /**< Its driver must not be called, whatever `sample` says. */
 	uint16_t tx_count;    /**< Frames built that the port has not yet taken. */
 	uint64_t tx_progress; /**< When it last took one, or had none waiting. */
 	struct rte_mbuf *tx[UAL_MAX_BURST];
@@ -43,7 +47,11 @@ struct ual_nic {
 	struct ual_nic_sample reported;
 	bool started;
 	bool redials; /**< A memif client, which has to be restarted to connect. */
-	uint64_t redial_at;
+
+	/* A memif's. */
+	atomic_bool hung_up; /**< The driver has finished with the last connection. */
+	struct ual_memif_relay_config relay_config;
+	struct ual_memif_relay *relay;
 } ual_cache_aligned;
 
 /** The DPDK memory that a NIC will take. */
@@ -52,6 +60,9 @@ uint64_t ual_nic_memory(const struct ual_host_nic *plan);
 /** Opens and starts a NIC, fills in its `info`, and leaves it down. Close it even on failure. */
 int ual_nic_open(struct ual_nic *nic, struct ual_host *host, unsigned int index,
 		 struct ual_error *error);
+
+/** Once every NIC of the host is open: lets peers in. */
+int ual_nic_activate(struct ual_nic *nic, struct ual_error *error);
 
 /** Its worker has stopped. Takes one that is all zero. */
 void ual_nic_close(struct ual_nic *nic);

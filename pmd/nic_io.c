@@ -10,6 +10,12 @@
 /* Another implementation's frames may be longer than ours. */
 #define MAX_JOINED_FRAME 16384
 
+static inline bool
+is_usable(const struct ual_nic *nic)
+{
+	return nic->sample.up && !nic->fenced;
+}
+
 static ual_cold void
 receive_scattered(struct ual_nic *nic, const struct rte_mbuf *mbuf)
 {
@@ -40,7 +46,7 @@ ual_nic_receive(struct ual_nic *nic)
 {
 	struct rte_mbuf *burst[UAL_MAX_BURST];
 
-	if (ual_unlikely(!nic->sample.up))
+	if (ual_unlikely(!is_usable(nic)))
 		return false;
 
 	unsigned int count =
@@ -123,7 +129,7 @@ ual_nic_transmit(struct ual_nic *nic, uint64_t now)
 			return false;
 		nic->tx_progress = now;
 	}
-	if (ual_likely(nic->sample.up))
+	if (ual_likely(is_usable(nic)))
 		sent = rte_eth_tx_burst(nic->port_id, 0, nic->tx, nic->tx_count);
 	else
 		ual_nic_abandon_tx(nic);

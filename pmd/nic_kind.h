@@ -12,6 +12,9 @@ struct ual_nic_kind {
 	 * is wanted, and may set `info.mac`; if not, the port is asked.
 	 */
 	int (*probe)(struct ual_nic *nic, struct ual_error *error);
+	/** Optional: once every NIC of the host is open; and, even if not, before this one stops. */
+	int (*activate)(struct ual_nic *nic, struct ual_error *error);
+	void (*deactivate)(struct ual_nic *nic);
 	/** Optional: corrects what ethdev says of the link. */
 	void (*sense)(const struct ual_nic *nic, struct ual_nic_sample *sample);
 	/**
@@ -32,7 +35,7 @@ const char *ual_nic_user_arg(const struct ual_nic *nic, const char *key);
 
 /**
  * Makes a virtual device of `driver`, with the user's arguments and those of `defaults`
- * ("key=value,...") that the user has not given.
+ * ("key=value,...") that the user has not given. A "!key=value" follows the user's regardless.
  */
 int ual_nic_probe_driver(struct ual_nic *nic, const char *driver, const char *defaults,
 			 struct ual_error *error);

@@ -2,55 +2,161 @@
 #include "nic_kind.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
-#include <sys/socket.h>
+#include <stdlib.h>
+#include <unistd.h>
 
+#include <rte_random.h>
+
+#include "memif_relay.h"
 #include "util/socket_path.h"
 
 #define LOG2_RING_SLOTS 8
 
-/* Whether an earlier NIC of this host already listens on the same socket. */
+/* Whether `other` is a server on the same socket as the server `nic`. */
 static bool
-shares_socket(const struct ual_nic *nic)
+shares_socket(const struct ual_nic *nic, const struct ual_host_nic *other)
+{
+	return other->port != NULL && other->port->kind == UAL_PORT_MEMIF && other->memif_server &&
+	       nic->plan->memif_server && strcmp(other->port->device, nic->plan->port->device) == 0;
+}
+
+/* The first of them has the relay. */
+static bool
+needs_relay(const struct ual_nic *nic)
 {
 	for (const struct ual_host_nic *other = nic->host->nics; other < nic->plan; other++)
-		if (other->port != NULL && other->port->kind == UAL_PORT_MEMIF &&
-		    other->memif_server &&
-		    strcmp(other->port->device, nic->plan->port->device) == 0)
-			return true;
-	return false;
+		if (shares_socket(nic, other))
+			return false;
+	return true;
+}
+
+static void
+raise_fence(void *driver)
+{
+	((struct ual_nic *)driver)->fenced = true;
+}
+
+static void
+lower_fence(void *driver)
+{
+	((struct ual_nic *)driver)->fenced = false;
+}
+
+static void
+on_relay_event(void *arg, enum ual_memif_event event, uint32_t id)
+{
+	struct ual_nic *nic = arg;
+	struct ual_host *host = nic->host;
+
+	if (event == UAL_MEMIF_ENDED) {
+		nic->hung_up = true;
+		return;
+	}
+	for (struct ual_host_nic *plan = nic->plan; plan < host->nics + host->nic_count; plan++)
+		if (plan == nic->plan ? !plan->memif_server || plan->memif_id == id
+				      : shares_socket(nic, plan) && plan->memif_id == id)
+			ual_host_call(host, plan->worker,
+				      event == UAL_MEMIF_ENDING ? raise_fence : lower_fence,
+				      plan->driver);
+}
+
+/* `name` fits. The driver's abstract names end without a NUL. */
+static struct ual_memif_address
+address_of(const char *name, bool abstract)
+{
+	struct ual_memif_address address = {
+		.un.sun_family = AF_UNIX,
+		.length = offsetof(struct sockaddr_un, sun_path) + 1 + strlen(name),
+	};
+
+	memcpy(address.un.sun_path + abstract, name, strlen(name));
+	return address;
+}
+
+static bool
+user_says(const struct ual_nic *nic, const char *key, const char *value, bool otherwise)
+{
+	const char *given = ual_nic_user_arg(nic, key);
+
+	return given != NULL ? strncmp(given, value, strlen(value)) == 0 : otherwise;
+}
+
+static int
+claim_paths(const struct ual_memif_relay_config *relay, struct ual_error *error)
+{
+	if (relay->peer.un.sun_path[0] == '\0')
+		return 0;
+
+	int ret = ual_socket_path_claim(&relay->peer.un, error);
+
+	return ret < 0 ? ret : ual_socket_path_claim(&relay->driver.un, error);
 }
 
 static int
 probe(struct ual_nic *nic, struct ual_error *error)
 {
-	const char *path = nic->plan->port->device;
-	const char *role = ual_nic_user_arg(nic, "role");
-	bool server = role != NULL ? strncmp(role, "server", 6) == 0 : nic->plan->memif_server;
-	struct sockaddr_un address = {.sun_family = AF_UNIX};
+	struct ual_host_nic *plan = nic->plan;
+	const char *path = plan->port->device;
+	const char *id = ual_nic_user_arg(nic, "id");
+	bool server = user_says(nic, "role", "server", plan->memif_server);
+	bool abstract = user_says(nic, "socket-abstract", "yes", false);
+	struct ual_memif_relay_config relay = {server, .notify = on_relay_event, .arg = nic};
+	char inner[sizeof(relay.peer.un.sun_path)];
 	char defaults[256];
 
-	if (strlen(path) >= sizeof(address.sun_path))
+	if (strlen(path) > sizeof(inner) - 2)
 		return ual_error_set(error, -EINVAL, "a socket's path has at most %zu bytes",
-				     sizeof(address.sun_path) - 1);
-	memcpy(address.sun_path, path, strlen(path));
-
-	nic->plan->memif_server = server;
+				     sizeof(inner) - 2);
+	plan->memif_server = server;
+	if (id != NULL)
+		plan->memif_id = strtoul(id, NULL, 10);
 	nic->redials = !server;
-	if (server && !shares_socket(nic)) {
-		int ret = ual_socket_path_claim(&address, error);
-
-		if (ret < 0)
-			return ret;
-	}
+	nic->hung_up = true;
+	nic->fenced = true;
 	if (ual_nic_given_mac(nic) != NULL)
-		memcpy(nic->plan->info.mac, ual_nic_given_mac(nic), UAL_MAC_BYTES);
+		memcpy(plan->info.mac, ual_nic_given_mac(nic), UAL_MAC_BYTES);
 
+	/* A server's driver listens beside the real socket, and so under the same permissions. */
+	if (server)
+		snprintf(inner, sizeof(inner), "%s~", path);
+	else
+		snprintf(inner, sizeof(inner), "ualpod-memif-%d-%" PRIx64, getpid(), rte_rand());
+	relay.peer = address_of(path, abstract);
+	relay.driver = address_of(inner, abstract || !server);
+
+	int ret = server && needs_relay(nic) ? claim_paths(&relay, error) : 0;
+
+	if (ret < 0)
+		return ret;
 	snprintf(defaults, sizeof(defaults),
-		 "socket=%s,socket-abstract=no,role=%s,id=%u,bsize=%u,rsize=%u", path,
-		 server ? "server" : "client", nic->plan->memif_id, UAL_NIC_BUFFER_BYTES,
-		 LOG2_RING_SLOTS);
+		 "!socket=%s,!socket-abstract=%s,role=%s,id=%u,bsize=%u,rsize=%u", inner,
+		 abstract || !server ? "yes" : "no", server ? "server" : "client", plan->memif_id,
+		 UAL_NIC_BUFFER_BYTES, LOG2_RING_SLOTS);
+	nic->relay_config = relay;
 	return ual_nic_probe_driver(nic, "net_memif", defaults, error);
 }
 
-const struct ual_nic_kind ual_nic_memif = {.probe = probe};
+/* Peers are let in only now, as the driver would take a call for a port that has no queues yet. */
+static int
+activate(struct ual_nic *nic, struct ual_error *error)
+{
+	int ret = needs_relay(nic) ? ual_memif_relay_start(&nic->relay_config, &nic->relay) : 0;
+
+	if (ret < 0)
+		return ual_error_set(error, ret, "cannot listen on its socket: %s", strerror(-ret));
+	return 0;
+}
+
+static void
+deactivate(struct ual_nic *nic)
+{
+	ual_memif_relay_stop(nic->relay);
+}
+
+const struct ual_nic_kind ual_nic_memif = {
+	.probe = probe,
+	.activate = activate,
+	.deactivate = deactivate,
+};

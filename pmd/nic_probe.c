@@ -50,10 +50,14 @@ probe_device(struct ual_nic *nic, const char *name, const char *defaults, struct
 	char args[MAX_DEVARGS];
 	size_t used = snprintf(args, sizeof(args), "%s", nic->plan->port->args);
 
-	for (const char *arg = defaults; *arg != '\0' && used < sizeof(args); arg = next_arg(arg))
-		if (ual_nic_user_arg(nic, arg) == NULL)
+	for (const char *arg = defaults; *arg != '\0' && used < sizeof(args); arg = next_arg(arg)) {
+		bool forced = *arg == '!';
+
+		arg += forced;
+		if (forced || ual_nic_user_arg(nic, arg) == NULL)
 			used += snprintf(args + used, sizeof(args) - used, "%s%.*s",
 					 used != 0 ? "," : "", (int)strcspn(arg, ","), arg);
+	}
 	if (used >= sizeof(args))
 		return ual_error_set(error, -EINVAL, "its arguments are too long");
 

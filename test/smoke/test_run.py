@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from harness import TIMEOUT, wait_for
+from harness import TIMEOUT, at_once, wait_for
 from traffic import MIB, assert_holds, link_to, there_and_back, wait_down
 
 SETTINGS = "memory: 16MiB\nopen_memory: 16MiB\ntimeouts: {link: 3s, transaction: 30s}\n"
@@ -85,7 +85,7 @@ def test_memif(ualpod, order, planes):
     data = there_and_back(daemons["node0"], 1, 2, 8 * MIB)
     assert_holds(daemons["node1"], 2, 2, data)
     ualpod.close()
-    assert not (ualpod.directory / "memif").exists()
+    assert not list(ualpod.directory.glob("memif*"))
 
 
 def test_memif_direct_link(ualpod):
@@ -109,6 +109,40 @@ def test_memif_server_returns_over_its_stale_sockets(ualpod):
     for daemon in (ualpod.start(pod, "spine", socket=spine.socket), node0, node1):
         daemon.wait_links()
     assert_holds(node0, 0, 2, data)
+
+
+@pytest.mark.parametrize("victim, survivor", [("node0", "node1"), ("node1", "node0")])
+def test_memif_survives_its_peer_under_load(ualpod, victim, survivor):
+    """node0 is the server. UALPOD_MEMIF_ROUNDS makes it longer."""
+    pod = pod_of(ualpod, DIRECT.replace("30s", "3s"))
+    # On one core, the news of the peer's end interrupts the worker wherever it is.
+    daemon = ualpod.start(pod, survivor, "--idle", "spin", prefix=["taskset", "-c", CORES[-1]])
+    own, other = int(survivor[-1]), int(victim[-1])
+    data = ualpod.file(bytes(16 * MIB), "bin")
+
+    def received():
+        return daemon.json("status")["ports"][0]["counters"]["rx_frames"]
+
+    for turn in range(int(os.environ.get("UALPOD_MEMIF_ROUNDS", 4))):
+        [peer] = start_hosts(ualpod, pod, victim)
+        daemon.wait_links()
+        before = received()
+
+        def load():
+            while not peer.stopped:
+                peer.run("put", "--as", other, "--peer", own, "--addr", 0, data, status=None)
+
+        def end():
+            try:
+                wait_for(lambda: received() > before + 100, "traffic")
+            finally:
+                (peer.stop if turn % 4 == 3 else peer.kill)()
+
+        at_once(load, end)
+        wait_down(daemon, own)
+    start_hosts(ualpod, pod, victim)
+    daemon.wait_links()
+    there_and_back(daemon, own, other)
 
 
 def test_refused_frames_wait_in_order_but_not_for_ever(ualpod):
