@@ -1,6 +1,7 @@
 #include "bench.h"
 #include "bench/hop.h"
 #include "engine/engine.h"
+#include "pod/pod.h"
 #include "upli/upli.h"
 
 int
@@ -11,11 +12,13 @@ bench_hop(int argc, char **argv)
 		"Every port sends to all the others. The limit beside it is the rate at which "
 		"this\n"
 		"core can check a flit's CRC, copy it and make a new CRC, with ISA-L and memcpy.",
-		"ualpod bench hop --pattern write256 --ports 256",
+		"ualpod bench hop --pattern write256 --ports 256\n"
+		"ualpod bench hop --workers 2",
 	};
 	struct ual_hop_config config = {
 		.pattern = -1,
 		.ports = 8,
+		.workers = 1,
 		.mtu = UAL_MAX_MTU,
 		.duration = 300 * UAL_MS,
 	};
@@ -25,6 +28,8 @@ bench_hop(int argc, char **argv)
 		 .help = "default: each in turn"},
 		{"ports", .number = &config.ports, .min = 2, .max = UAL_MAX_ACCELERATORS,
 		 .help = "default 8"},
+		{"workers", .number = &config.workers, .min = 1, .max = UAL_POD_MAX_PLANES,
+		 .help = "run this many planes, a core each, and compare with one; default 1"},
 		{"mtu", .number = &config.mtu, .min = UAL_MIN_MTU, .max = UAL_MAX_MTU,
 		 .help = "default 9000"},
 		{"duration", 'D', .duration = &config.duration, .min = UAL_MS,
@@ -38,6 +43,8 @@ bench_hop(int argc, char **argv)
 
 	if (status != CLI_CONTINUE)
 		return status;
+	if (config.workers > 1)
+		report.columns = ual_hop_workers_columns;
 	status = cli_result(ual_hop_run(&config, &report, &error), &error);
 	if (status == CLI_DONE && report.wrong > 0)
 		status = cli_fail(CLI_FAILED, "the switch lost or changed traffic");

@@ -2,10 +2,14 @@
  * The switch runs in one engine and the far ends of its ports in another, on one thread. They take
  * turns, a burst of frames each, and only the switch's turns are timed. Slices of that alternate
  * with slices of the limit, since a machine's speed drifts.
+ *
+ * Several workers have a plane each: such a pair of engines, on a thread of its own.
  */
 #include "bench/hop.h"
 
 #include <errno.h>
+#include <pthread.h>
+#include <sched.h>
 #include <stdlib.h>
 
 #include "bench/environment.h"
@@ -14,6 +18,7 @@
 #include "dl/flit.h"
 #include "switch/switch.h"
 #include "upli/upli.h"
+#include "util/clock.h"
 
 #define SLICES 15
 
@@ -44,6 +49,20 @@ const struct ual_column ual_hop_columns[] = {
 	{0},
 };
 
+const struct ual_column ual_hop_workers_columns[] = {
+	{"pattern", "pattern", NULL, -9, 0},
+	{"ports", "ports", NULL, 6, 0},
+	{"workers", "workers", NULL, 8, 0},
+	{"gbps", "payload", "Gb/s", 9, 2},
+	{"one_worker_gbps", "one worker", "Gb/s", 11, 2},
+	{"speedup", "speedup", NULL, 8, 2},
+	{"limit_gbps", "limit", "Gb/s", 9, 2},
+	{"ratio", "ratio", NULL, 7, 3},
+	{"mops", "rate", "Mops/s", 9, 2},
+	{"wrong", "wrong", NULL, 6, 0},
+	{0},
+};
+
 /* One engine, and the frames that it last sent. */
 struct side {
 	struct ual_engine *engine;
@@ -57,6 +76,12 @@ struct side {
 struct rig {
 	struct ual_hop_load load;
 	uint64_t now;
+
+	/* A slice on a thread of its own. */
+	pthread_t thread;
+	uint64_t slice;
+	double work; /* Its rate, times the CPU time that the thread had. */
+
 	struct side sw;
 	struct side ends;
 };
@@ -187,6 +212,60 @@ run_slice(struct rig *rig, uint64_t duration)
 	return (double)(tally->served + tally->completed - before) / 2 / (double)spent;
 }
 
+static void *
+work(void *arg)
+{
+	struct rig *rig = arg;
+	uint64_t start = ual_thread_time();
+	double rate = run_slice(rig, rig->slice);
+
+	rig->work = rate * (double)(ual_thread_time() - start);
+	return NULL;
+}
+
+/* Pins to the index-th CPU that this process may use, going round if there are too few. */
+static void
+choose_cpu(pthread_attr_t *attr, unsigned int index)
+{
+	cpu_set_t allowed, chosen;
+
+	if (sched_getaffinity(0, sizeof(allowed), &allowed) < 0)
+		return;
+	index %= CPU_COUNT(&allowed);
+	CPU_ZERO(&chosen);
+	for (unsigned int cpu = 0, seen = 0; cpu < CPU_SETSIZE; cpu++)
+		if (CPU_ISSET(cpu, &allowed) && seen++ == index)
+			CPU_SET(cpu, &chosen);
+	pthread_attr_setaffinity_np(attr, sizeof(chosen), &chosen);
+}
+
+/*
+ * Returns the sum of the rigs' rates, or 0 without threads. Each counts only for the share of the
+ * elapsed time in which it had a CPU, so workers that take turns show no gain.
+ */
+static double
+run_together(struct rig *rigs, unsigned int count, uint64_t slice)
+{
+	uint64_t start = ual_clock_now();
+	unsigned int started = 0;
+	double sum = 0;
+
+	for (bool ok = true; ok && started < count; started += ok) {
+		pthread_attr_t attr;
+
+		pthread_attr_init(&attr);
+		choose_cpu(&attr, started);
+		rigs[started].slice = slice;
+		ok = pthread_create(&rigs[started].thread, &attr, work, &rigs[started]) == 0;
+		pthread_attr_destroy(&attr);
+	}
+	for (unsigned int i = 0; i < started; i++) {
+		pthread_join(rigs[i].thread, NULL);
+		sum += rigs[i].work;
+	}
+	return started == count ? sum / (double)(ual_clock_now() - start) : 0;
+}
+
 static int
 compare_doubles(const void *left, const void *right)
 {
@@ -202,62 +281,103 @@ median(double *values)
 	return values[SLICES / 2];
 }
 
-static json_t *
-measure(struct rig *rig, struct ual_hop_limit *limit, uint64_t slice)
-{
-	const struct ual_hop_pattern *pattern = rig->load.pattern;
-	uint64_t before[UAL_LINK_COUNTER_COUNT], after[UAL_LINK_COUNTER_COUNT], done;
-	double rates[SLICES], limits[SLICES], sent[UAL_LINK_COUNTER_COUNT];
-	double rate, gbps, limit_gbps, ops;
+/* Medians. Rates are operations a nanosecond, and the limit is one core's. */
+struct speeds {
+	double rate;
+	double one_rate;
+	double limit_gbps;
+};
 
-	ual_hop_load_start(&rig->load, rig->ends.engine);
-	run_slice(rig, slice);
-	survey(rig, before);
-	done = rig->load.tally.completed;
+static int
+run_slices(struct rig *rigs, unsigned int workers, struct ual_hop_limit *limit, uint64_t slice,
+	   struct speeds *speeds)
+{
+	double rates[SLICES], one_rates[SLICES], limits[SLICES];
+
 	for (unsigned int i = 0; i < SLICES; i++) {
-		rates[i] = run_slice(rig, slice);
+		if (workers == 1) {
+			rates[i] = one_rates[i] = run_slice(rigs, slice);
+		} else {
+			one_rates[i] = run_together(rigs, 1, slice);
+			rates[i] = run_together(rigs, workers, slice);
+		}
 		limits[i] = ual_hop_limit_measure(limit, slice / 2);
-		rig->load.tally.wrong += limits[i] == 0;
+		rigs->load.tally.wrong += limits[i] == 0;
 	}
-	survey(rig, after);
-	ops = (double)ual_max(rig->load.tally.completed - done, 1);
+	*speeds = (struct speeds){median(rates), median(one_rates), median(limits)};
+	return workers > 1 && speeds->rate == 0 ? -EAGAIN : 0;
+}
+
+/* The counts are those of the first plane. */
+static int
+measure(struct rig *rigs, unsigned int workers, struct ual_hop_limit *limit, uint64_t slice,
+	struct ual_report *report)
+{
+	const struct ual_hop_pattern *pattern = rigs->load.pattern;
+	uint64_t before[UAL_LINK_COUNTER_COUNT], after[UAL_LINK_COUNTER_COUNT], done, wrong = 0;
+	double sent[UAL_LINK_COUNTER_COUNT], gbps, limit_gbps, ops;
+	struct speeds speeds;
+	json_t *row;
+	int result;
+
+	for (unsigned int i = 0; i < workers; i++) {
+		ual_hop_load_start(&rigs[i].load, rigs[i].ends.engine);
+		run_slice(&rigs[i], slice);
+	}
+	survey(rigs, before);
+	done = rigs->load.tally.completed;
+	result = run_slices(rigs, workers, limit, slice, &speeds);
+	if (result < 0)
+		return result;
+	survey(rigs, after);
+	ops = (double)ual_max(rigs->load.tally.completed - done, 1);
 	for (unsigned int i = 0; i < UAL_LINK_COUNTER_COUNT; i++)
 		sent[i] = (double)ual_max(after[i] - before[i], 1);
-	drain(rig);
+	for (unsigned int i = 0; i < workers; i++) {
+		drain(&rigs[i]);
+		wrong += rigs[i].load.tally.wrong;
+	}
 
-	rate = median(rates);
-	gbps = rate * pattern->bytes * 8;
-	limit_gbps = median(limits);
-	return json_pack("{ss si si sf sf sf sf sf sf sf sf sI}", "pattern", pattern->name, "ports",
-			 rig->load.ports, "bytes", pattern->bytes, "gbps", gbps, "limit_gbps",
-			 limit_gbps, "ratio", limit_gbps > 0 ? gbps / limit_gbps : 0, "mops",
-			 rate * 1000, "ns_per_flit",
-			 rate > 0 ? ops / rate / sent[UAL_C_TX_FLITS] : 0, "flits_per_frame",
-			 sent[UAL_C_TX_FLITS] / sent[UAL_C_TX_FRAMES], "tl_efficiency",
-			 sent[UAL_C_TX_BEATS] / sent[UAL_C_TX_TL_FLITS], "wire_bytes",
-			 (sent[UAL_C_TX_BYTES] + sent[UAL_C_RX_BYTES]) / ops, "wrong",
-			 (json_int_t)rig->load.tally.wrong);
+	gbps = speeds.rate * pattern->bytes * 8;
+	limit_gbps = speeds.limit_gbps * workers;
+	row = json_pack("{ss si si si sf sf sf sf sf sf sf sf sf sf sI}", "pattern", pattern->name,
+			"ports", rigs->load.ports, "workers", workers, "bytes", pattern->bytes,
+			"gbps", gbps, "one_worker_gbps", speeds.one_rate * pattern->bytes * 8,
+			"speedup", speeds.one_rate > 0 ? speeds.rate / speeds.one_rate : 0,
+			"limit_gbps", limit_gbps, "ratio", limit_gbps > 0 ? gbps / limit_gbps : 0,
+			"mops", speeds.rate * 1000, "ns_per_flit",
+			speeds.rate > 0 ? ops * workers / speeds.rate / sent[UAL_C_TX_FLITS] : 0,
+			"flits_per_frame", sent[UAL_C_TX_FLITS] / sent[UAL_C_TX_FRAMES],
+			"tl_efficiency", sent[UAL_C_TX_BEATS] / sent[UAL_C_TX_TL_FLITS],
+			"wire_bytes", (sent[UAL_C_TX_BYTES] + sent[UAL_C_RX_BYTES]) / ops, "wrong",
+			(json_int_t)wrong);
+	return ual_report_add(report, row);
 }
 
 static int
 run_pattern(const struct ual_hop_config *config, const struct ual_hop_pattern *pattern,
 	    struct ual_hop_limit *limit, struct ual_report *report)
 {
-	struct rig *rig = aligned_alloc(UAL_CACHE_LINE, sizeof(*rig));
-	int result;
+	unsigned int workers = config->workers;
+	struct rig *rigs = aligned_alloc(UAL_CACHE_LINE, workers * sizeof(*rigs));
+	int result = 0;
 
-	if (rig == NULL)
+	if (rigs == NULL)
 		return -ENOMEM;
-	memset(rig, 0, sizeof(*rig));
-	rig->load = (struct ual_hop_load){.pattern = pattern, .ports = config->ports};
-	result = rig_init(rig, config);
-	if (result == 0 && !bring_up(rig))
-		result = -ETIMEDOUT;
+	memset(rigs, 0, workers * sizeof(*rigs));
+	for (unsigned int i = 0; i < workers && result == 0; i++) {
+		rigs[i].load = (struct ual_hop_load){.pattern = pattern, .ports = config->ports};
+		result = rig_init(&rigs[i], config);
+		if (result == 0 && !bring_up(&rigs[i]))
+			result = -ETIMEDOUT;
+	}
 	if (result == 0)
-		result = ual_report_add(report, measure(rig, limit, config->duration / SLICES));
-	ual_engine_destroy(rig->sw.engine);
-	ual_engine_destroy(rig->ends.engine);
-	free(rig);
+		result = measure(rigs, workers, limit, config->duration / SLICES, report);
+	for (unsigned int i = 0; i < workers; i++) {
+		ual_engine_destroy(rigs[i].sw.engine);
+		ual_engine_destroy(rigs[i].ends.engine);
+	}
+	free(rigs);
 	return result;
 }
 
@@ -269,8 +389,8 @@ ual_hop_run(const struct ual_hop_config *config, struct ual_report *report, stru
 	int result;
 
 	json_object_set_new(environment, "settings",
-			    json_pack("{sI sI}", "ports", (json_int_t)config->ports, "mtu",
-				      (json_int_t)config->mtu));
+			    json_pack("{sI sI sI}", "ports", (json_int_t)config->ports, "mtu",
+				      (json_int_t)config->mtu, "workers", (json_int_t)config->workers));
 	result = ual_report_begin(report, environment);
 	if (limit == NULL)
 		result = -ENOMEM;
@@ -280,5 +400,7 @@ ual_hop_run(const struct ual_hop_config *config, struct ual_report *report, stru
 	free(limit);
 	if (result == -ETIMEDOUT)
 		return ual_error_set(error, result, "the switch's links did not come up");
+	if (result == -EAGAIN)
+		return ual_error_set(error, result, "cannot start a thread for each worker");
 	return result < 0 ? ual_error_set(error, result, "out of memory") : 0;
 }

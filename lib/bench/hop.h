@@ -1,4 +1,4 @@
-/* `bench hop`: one switch worker's forwarding rate, beside the machine's limit. */
+/* `bench hop`: switch workers' forwarding rate, beside the machine's limit. */
 #pragma once
 
 #include "bench/report.h"
@@ -7,11 +7,13 @@
 /** Ends in NULL. */
 extern const char *const ual_hop_pattern_names[];
 extern const struct ual_column ual_hop_columns[];
+extern const struct ual_column ual_hop_workers_columns[]; /**< For more than one worker. */
 
 struct ual_hop_config {
 	int pattern; /**< A position in ual_hop_pattern_names, or -1 for each. */
 	uint64_t ports;
 	uint64_t mtu;
+	uint64_t workers;  /**< At least 1. Each has a plane of `ports`. */
 	uint64_t duration; /**< Of the switch's own time, for each pattern. */
 };
 

@@ -162,6 +162,9 @@ void ual_host_call(struct ual_host *host, unsigned int worker, void (*fn)(void *
 void ual_host_nic_status(struct ual_host *host, unsigned int nic, struct ual_nic_status *status);
 struct ual_worker_load ual_host_worker_load(struct ual_host *host, unsigned int worker);
 
+/** The transaction buffers that a worker has in use: none, once its links are quiet. */
+size_t ual_host_worker_buffers(struct ual_host *host, unsigned int worker);
+
 /** How many link ends the host has. */
 unsigned int ual_host_link_count(const struct ual_host *host);
 

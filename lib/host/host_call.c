@@ -1,4 +1,5 @@
 /* Calls into workers, and the snapshots taken that way. */
+#include "engine/device.h"
 #include "host/host.h"
 #include "host/mailbox.h"
 
@@ -57,6 +58,28 @@ ual_host_worker_load(struct ual_host *host, unsigned int worker)
 
 	ual_host_call(host, worker, read_load, &query);
 	return query.copy;
+}
+
+struct buffer_query {
+	const struct ual_engine *engine;
+	size_t in_use;
+};
+
+static void
+count_buffers(void *arg)
+{
+	struct buffer_query *query = arg;
+
+	query->in_use = ual_pool_in_use(&query->engine->context.txns);
+}
+
+size_t
+ual_host_worker_buffers(struct ual_host *host, unsigned int worker)
+{
+	struct buffer_query query = {.engine = host->workers[worker].engine};
+
+	ual_host_call(host, worker, count_buffers, &query);
+	return query.in_use;
 }
 
 unsigned int

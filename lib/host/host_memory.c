@@ -10,16 +10,18 @@
 
 #include "util/units.h"
 
+#define LEAST_STAGING (UINT64_C(64) << 20)
 #define HUGE_PAGE_POOL "/sys/kernel/mm/hugepages/hugepages-%" PRIu64 "kB/%s"
 
 /* Huge pages are taken whether or not they are used, so a small memory gets less staging space. */
 uint64_t
 ual_host_mapped_bytes(const struct ual_pod *pod, const struct ual_pod_host *owner)
 {
+	uint64_t staging = ual_min(ual_max(pod->memory, LEAST_STAGING), UAL_HOST_STAGING_BYTES);
+
 	if (owner->huge_pages == 0)
 		return pod->memory + UAL_HOST_STAGING_BYTES;
-	return ual_align_up(pod->memory + ual_min(pod->memory, UAL_HOST_STAGING_BYTES),
-			    owner->huge_pages);
+	return ual_align_up(pod->memory + staging, owner->huge_pages);
 }
 
 /* One of the kernel's counts of huge pages, or -1 if it has none of that size. */

@@ -15,6 +15,7 @@ foreach name : [
   'originator',
   'primitives',
   'rates',
+  'scale',
   'switch',
   'traffic',
 ]

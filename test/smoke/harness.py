@@ -16,7 +16,7 @@ BUILD_DIR = BINARY.parents[1]
 # Limits only keep a broken test from hanging, so they allow for a very busy machine.
 TIMEOUT = 120
 
-SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|: runtime error: ")
+SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|: runtime error: ")
 
 
 def wait_for(condition, what, timeout=TIMEOUT):

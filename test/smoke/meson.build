@@ -11,7 +11,9 @@ smoke_tests = [
   'network',
   'ranks',
   'run',
+  'scale',
   'transfer',
+  'workers',
 ]
 
 reduce_driver = executable('reduce_driver', 'reduce_driver.c', dependencies: lib_ual)

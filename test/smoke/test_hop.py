@@ -25,13 +25,20 @@ def test_ports_and_mtu(ualpod, ports, mtu, flits):
     assert 1 <= row["flits_per_frame"] <= flits
 
 
+def test_two_workers_against_one(ualpod):
+    row, = ualpod.json("bench", "hop", *QUICK, "--pattern", "write256", "--workers", 2)["rows"]
+    assert (row["workers"], row["wrong"]) == (2, 0)
+    assert row["speedup"] == pytest.approx(row["gbps"] / row["one_worker_gbps"], rel=1e-3)
+
+
 def test_the_table(ualpod):
     lines = ualpod.run("bench", "hop", *QUICK).stdout.splitlines()
     rows = [line.split() for line in lines[-len(BYTES):]]
     assert [(row[0], row[-1]) for row in rows] == [(name, "0") for name in BYTES]
 
 
-@pytest.mark.parametrize("option, value", [("--pattern", "write"), ("--ports", 1), ("--mtu", 663)])
+@pytest.mark.parametrize("option, value", [("--pattern", "write"), ("--ports", 1), ("--mtu", 663),
+                                           ("--workers", 0)])
 def test_bad_input(ualpod, option, value):
     result = ualpod.run("bench", "hop", option, value, status=2)
     assert option in result.stderr and result.stdout == ""

@@ -116,7 +116,7 @@ attach(unsigned int id)
 	return dev;
 }
 
-static json_t *
+json_t *
 request(const char *method, json_t *params)
 {
 	struct ual_error error;

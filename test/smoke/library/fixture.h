@@ -49,6 +49,9 @@ struct ualpod *attach(unsigned int id);
 /** Makes a control request, which takes `params` over and must succeed. */
 void control(const char *method, json_t *params);
 
+/** Likewise, and returns a new reference to the result. */
+json_t *request(const char *method, json_t *params);
+
 /** Waits until an accelerator has this many clients, counting those that are still draining. */
 void await_clients(unsigned int id, unsigned int count);
 
