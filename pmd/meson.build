@@ -9,14 +9,37 @@ pmd_sources = files(
   'nic.c',
   'nic_af_packet.c',
   'nic_io.c',
+  'nic_kernel.c',
+  'nic_kernel_udp.c',
   'nic_memif.c',
   'nic_probe.c',
   'private_pod.c',
   'worker.c',
 )
 
+# The af_xdp port is optional. Its program is compiled for the kernel, and embedded as an array.
+clang = find_program('clang', required: false)
+xdp = [
+  dependency('libbpf', version: '>= 0.8', required: false, include_type: 'system'),
+  dependency('libxdp', required: false, include_type: 'system'),
+]
+if clang.found() and xdp[0].found() and xdp[1].found()
+  multiarch = run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout().strip()
+  xdp_object = custom_target(input: 'nic_af_xdp.bpf.c', output: 'nic_af_xdp.bpf.o',
+    depend_files: 'nic_af_xdp_rules.h',
+    command: [clang, '-target', 'bpf', '-O2', '-g', '-Wall', '-fdebug-compilation-dir=.',
+      '-idirafter', '/usr/include' / multiarch,
+      '-idirafter', xdp[0].get_variable('includedir'), '-c', '@INPUT@', '-o', '@OUTPUT@'])
+  pmd_sources += custom_target(input: xdp_object, output: 'nic_af_xdp_object.c', capture: true,
+    command: [find_program('../scripts/embed'), 'ual_xdp_object', '@INPUT@'])
+  pmd_sources += files('nic_af_xdp.c', 'nic_af_xdp_filter.c', 'nic_af_xdp_socket.c')
+else
+  xdp = []
+  pmd_sources += files('nic_af_xdp_absent.c')
+endif
+
 lib_pmd = declare_dependency(
   link_with: static_library('ualpmd', pmd_sources,
-    dependencies: [dpdk, dpdk_ring_port, lib_ual]),
+    dependencies: [dpdk, dpdk_ring_port, xdp, lib_ual]),
   include_directories: include_directories('.'),
   dependencies: lib_ual)

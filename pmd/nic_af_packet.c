@@ -1,15 +1,11 @@
 /* af_packet: an interface that stays the kernel's, and that we leave as we find it. */
-#include "nic_kind.h"
+#include "nic_kernel.h"
 
-#include <net/if.h>
-#include <net/if_arp.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
-
-#include <rte_ethdev.h>
 
 #include "carrier/frame.h"
 #include "dl/replay.h"
@@ -18,52 +14,6 @@
 #define SLOT_OVERHEAD 128 /* The kernel's header and the MAC header. */
 #define MIN_SLOTS 256
 #define MAX_RING_BYTES (64 << 20)
-
-static int
-ask_interface(const struct ual_nic *nic, unsigned long request, struct ifreq *answer)
-{
-	const char *name = nic->plan->port->device;
-
-	*answer = (struct ifreq){0};
-	if (strlen(name) >= sizeof(answer->ifr_name))
-		return -ENODEV;
-	memcpy(answer->ifr_name, name, strlen(name));
-
-	int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-
-	if (fd < 0)
-		return -errno;
-
-	int ret = ioctl(fd, request, answer) < 0 ? -errno : 0;
-
-	close(fd);
-	return ret;
-}
-
-static int
-read_interface(struct ual_nic *nic, struct ual_error *error)
-{
-	struct ual_nic_info *info = &nic->plan->info;
-	const uint8_t *given = ual_nic_given_mac(nic);
-	struct ifreq address;
-	struct ifreq mtu;
-
-	if (ask_interface(nic, SIOCGIFHWADDR, &address) < 0 ||
-	    ask_interface(nic, SIOCGIFMTU, &mtu) < 0)
-		return ual_error_set(error, -ENODEV, "no such interface; see ip link");
-	if (address.ifr_hwaddr.sa_family != ARPHRD_ETHER &&
-	    address.ifr_hwaddr.sa_family != ARPHRD_LOOPBACK)
-		return ual_error_set(error, -ENODEV, "not an Ethernet interface; see ip link");
-
-	memcpy(info->mac, address.ifr_hwaddr.sa_data, UAL_MAC_BYTES);
-	info->mtu = ual_min(info->mtu, mtu.ifr_mtu);
-	if (given != NULL && memcmp(given, info->mac, UAL_MAC_BYTES) != 0)
-		return ual_error_set(error, -EINVAL,
-				     "the host's 'mac' is not the interface's; remove it, or "
-				     "change it to %s",
-				     ual_format_mac(info->mac).text);
-	return 0;
-}
 
 static int
 check_permission(struct ual_error *error)
@@ -108,12 +58,8 @@ probe_deepest(struct ual_nic *nic, struct ual_error *error)
 {
 	unsigned int slot_bytes = ual_align_up(nic->plan->info.mtu + SLOT_OVERHEAD, 1024);
 	unsigned int wanted = slots_wanted(nic->plan, slot_bytes);
-	struct rlimit limit;
 
-	if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0) {
-		limit.rlim_cur = limit.rlim_max;
-		setrlimit(RLIMIT_MEMLOCK, &limit);
-	}
+	ual_kernel_allow_locking();
 	for (unsigned int slots = wanted;; slots /= 2) {
 		int ret = probe_with_ring(nic, slot_bytes, slots, error);
 
@@ -131,31 +77,36 @@ probe_deepest(struct ual_nic *nic, struct ual_error *error)
 static int
 probe(struct ual_nic *nic, struct ual_error *error)
 {
-	struct ifreq flags;
-	int ret = read_interface(nic, error);
+	struct ifreq flags = {0};
+
+	nic->state = calloc(1, sizeof(struct ual_udp_sockets));
+	if (nic->state == NULL)
+		return ual_error_set(error, -ENOMEM, "out of memory");
+
+	int ret = ual_kernel_read_interface(nic, error);
 
 	if (ret == 0)
 		ret = check_permission(error);
 	if (ret == 0)
+		ret = ual_udp_reserve(nic->state, nic, error);
+	if (ret == 0)
 		ret = probe_deepest(nic, error);
 	/* Starting a port imposes ethdev's idea of this flag, so tell it what somebody else set. */
-	if (ret == 0 && ask_interface(nic, SIOCGIFFLAGS, &flags) == 0 &&
+	if (ret == 0 && ual_kernel_ask(nic->plan->port->device, SIOCGIFFLAGS, &flags) == 0 &&
 	    (flags.ifr_flags & IFF_PROMISC))
 		rte_eth_promiscuous_enable(nic->port_id);
 	return ret;
 }
 
-/* The driver always reports a link. */
 static void
-sense(const struct ual_nic *nic, struct ual_nic_sample *sample)
+release(struct ual_nic *nic)
 {
-	struct ifreq flags;
-	int ret = ask_interface(nic, SIOCGIFFLAGS, &flags);
-
-	if (ret == 0 || ret == -ENODEV)
-		sample->up = ret == 0 && (flags.ifr_flags & IFF_RUNNING);
-	else
-		sample->up = nic->reported.up; /* Out of descriptors, say: no news. */
+	ual_udp_close(nic->state);
+	free(nic->state);
 }
 
-const struct ual_nic_kind ual_nic_af_packet = {.probe = probe, .sense = sense};
+const struct ual_nic_kind ual_nic_af_packet = {
+	.probe = probe,
+	.sense = ual_kernel_sense, /* The driver always reports a link. */
+	.release = release,
+};

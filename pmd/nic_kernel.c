@@ -1,0 +1,191 @@
+#include "nic_kernel.h"
+
+#include <arpa/inet.h>
+#include <linux/filter.h>
+#include <net/if_arp.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <rte_dev.h>
+
+#include "eal.h"
+
+int
+ual_kernel_ask(const char *interface, unsigned long command, struct ifreq *request)
+{
+	if (strlen(interface) >= sizeof(request->ifr_name))
+		return -ENODEV;
+	memcpy(request->ifr_name, interface, strlen(interface) + 1);
+
+	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+	if (fd < 0)
+		return -errno;
+
+	int ret = ioctl(fd, command, request) < 0 ? -errno : 0;
+
+	close(fd);
+	return ret;
+}
+
+int
+ual_kernel_read_interface(struct ual_nic *nic, struct ual_error *error)
+{
+	const char *name = nic->plan->port->device;
+	struct ual_nic_info *info = &nic->plan->info;
+	const uint8_t *given = ual_nic_given_mac(nic);
+	struct ifreq address = {0};
+	struct ifreq mtu = {0};
+
+	if (ual_kernel_ask(name, SIOCGIFHWADDR, &address) < 0 ||
+	    ual_kernel_ask(name, SIOCGIFMTU, &mtu) < 0)
+		return ual_error_set(error, -ENODEV, "no such interface; see ip link");
+	if (address.ifr_hwaddr.sa_family != ARPHRD_ETHER &&
+	    address.ifr_hwaddr.sa_family != ARPHRD_LOOPBACK)
+		return ual_error_set(error, -ENODEV, "not an Ethernet interface; see ip link");
+
+	memcpy(info->mac, address.ifr_hwaddr.sa_data, UAL_MAC_BYTES);
+	info->mtu = ual_min(info->mtu, mtu.ifr_mtu);
+	if (given != NULL && memcmp(given, info->mac, UAL_MAC_BYTES) != 0)
+		return ual_error_set(error, -EINVAL,
+				     "the host's 'mac' is not the interface's; remove it, or "
+				     "change it to %s",
+				     ual_format_mac(info->mac).text);
+	return 0;
+}
+
+void
+ual_kernel_sense(const struct ual_nic *nic, struct ual_nic_sample *sample)
+{
+	struct ifreq flags = {0};
+	int ret = ual_kernel_ask(nic->plan->port->device, SIOCGIFFLAGS, &flags);
+
+	if (ret == 0 || ret == -ENODEV)
+		sample->up = ret == 0 && (flags.ifr_flags & IFF_RUNNING);
+	else
+		sample->up = nic->reported.up; /* Out of descriptors, say: no news. */
+}
+
+void
+ual_kernel_allow_locking(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_MEMLOCK, &limit);
+	}
+}
+
+static int
+make_deaf(int fd)
+{
+	struct sock_filter discard = BPF_STMT(BPF_RET | BPF_K, 0);
+	struct sock_fprog filter = {.len = 1, .filter = &discard};
+	int on = 1;
+
+	if (setsockopt(fd, IPPROTO_IP, IP_FREEBIND, &on, sizeof(on)) < 0)
+		return -1;
+	return setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof(filter));
+}
+
+static int
+bind_plane(int fd, const struct ual_nic *nic, unsigned int plane, struct ual_error *error)
+{
+	unsigned int port = nic->host->pod->udp_port + plane;
+	struct sockaddr_in address = {
+		.sin_family = AF_INET,
+		.sin_addr = nic->plan->owner->ip,
+		.sin_port = htons(port),
+	};
+	char ip[INET_ADDRSTRLEN];
+
+	inet_ntop(AF_INET, &address.sin_addr, ip, sizeof(ip));
+	if (bind(fd, (const struct sockaddr *)&address, sizeof(address)) == 0)
+		return 0;
+	if (errno == EADDRNOTAVAIL)
+		return ual_error_set(error, -EADDRNOTAVAIL,
+				     "the host's 'ip', %s, is not this machine's; see ip address",
+				     ip);
+	if (errno == EADDRINUSE)
+		return ual_error_set(error, -EADDRINUSE,
+				     "UDP port %u of %s is in use; see ss -uap, or change "
+				     "'udp_port'",
+				     port, ip);
+	return ual_error_errno(error, "cannot take UDP port %u of %s", port, ip);
+}
+
+static int
+open_planes(struct ual_udp_sockets *sockets, const struct ual_nic *nic, bool deaf,
+	    struct ual_error *error)
+{
+	const struct ual_host *host = nic->host;
+	int ret = 0;
+
+	for (unsigned int i = 0; i < host->link_count && ret == 0; i++) {
+		unsigned int plane = host->links[i].plane;
+
+		if (host->links[i].nic != ual_nic_index(nic) || (sockets->planes >> plane & 1))
+			continue;
+
+		int fd = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+		if (fd < 0)
+			return ual_error_errno(error, "cannot make a UDP socket");
+		sockets->planes |= UINT64_C(1) << plane;
+		sockets->fd[plane] = fd;
+		if (deaf && make_deaf(fd) < 0)
+			return ual_error_errno(error, "cannot set up a UDP socket");
+		ret = bind_plane(fd, nic, plane, error);
+	}
+	return ret;
+}
+
+int
+ual_udp_open(struct ual_udp_sockets *sockets, const struct ual_nic *nic, struct ual_error *error)
+{
+	return open_planes(sockets, nic, false, error);
+}
+
+int
+ual_udp_reserve(struct ual_udp_sockets *sockets, const struct ual_nic *nic, struct ual_error *error)
+{
+	if (nic->host->pod->encapsulation != UAL_ENCAP_UDP)
+		return 0;
+	return open_planes(sockets, nic, true, error);
+}
+
+void
+ual_udp_close(struct ual_udp_sockets *sockets)
+{
+	for (; sockets->planes != 0; sockets->planes &= sockets->planes - 1)
+		close(sockets->fd[__builtin_ctzll(sockets->planes)]);
+}
+
+int
+ual_kernel_probe_null(struct ual_nic *nic, struct ual_error *error)
+{
+	char name[RTE_DEV_NAME_MAX_LEN];
+
+	snprintf(name, sizeof(name), "net_null_ual%u", ual_nic_index(nic));
+	ual_eal_clear_log();
+
+	int ret = rte_eal_hotplug_add("vdev", name, "no-rx=1");
+
+	if (ret < 0 || !ual_nic_find_port(nic, name))
+		return ual_eal_error(error, ret, "needs DPDK's net_null driver");
+	return 0;
+}
+
+int
+ual_kernel_add_callbacks(struct ual_nic *nic, rte_rx_callback_fn receive, rte_tx_callback_fn send,
+			 struct ual_error *error)
+{
+	ual_eal_clear_log();
+	if (rte_eth_add_rx_callback(nic->port_id, 0, receive, nic) == NULL ||
+	    rte_eth_add_tx_callback(nic->port_id, 0, send, nic) == NULL)
+		return ual_eal_error(error, -rte_errno, "needs DPDK's burst callbacks");
+	return 0;
+}

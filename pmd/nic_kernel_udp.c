@@ -1,0 +1,312 @@
+/*
+ * kernel_udp: ordinary sockets, one for each plane. The engine deals in whole Ethernet frames, so
+ * the headers are taken off what it sends, and made up for what it receives.
+ */
+#include "nic_kernel.h"
+
+#include <ifaddrs.h>
+#include <linux/sock_diag.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <rte_ip.h>
+#include <rte_udp.h>
+
+#include "carrier/frame.h"
+#include "dl/replay.h"
+
+#define MAX_SOCKET_BUFFER (64 << 20)
+
+struct ip_udp {
+	struct rte_ipv4_hdr ip;
+	struct rte_udp_hdr udp;
+} __rte_packed;
+
+struct udp_port {
+	struct ual_udp_sockets sockets;
+	int epoll; /* With more than one socket; otherwise -1. */
+	unsigned int ip_offset;
+	_Atomic uint64_t rx_no_buffer;
+	_Atomic uint64_t tx_errors;
+
+	/* Buffers wait here, so that a call that finds nothing costs no allocation. */
+	struct rte_mbuf *spare[UAL_MAX_BURST];
+	struct mmsghdr messages[UAL_MAX_BURST];
+	struct iovec payloads[UAL_MAX_BURST];
+	struct sockaddr_in sources[UAL_MAX_BURST];
+};
+
+static bool
+refill(struct ual_nic *nic, unsigned int slot)
+{
+	struct udp_port *port = nic->state;
+	struct rte_mbuf *mbuf = rte_pktmbuf_alloc(nic->rx_pool);
+	unsigned int headers = port->ip_offset + sizeof(struct ip_udp);
+
+	if (mbuf == NULL)
+		return false;
+	port->spare[slot] = mbuf;
+	port->payloads[slot] = (struct iovec){
+		.iov_base = rte_pktmbuf_mtod_offset(mbuf, void *, headers),
+		.iov_len = rte_pktmbuf_tailroom(mbuf) - headers,
+	};
+	port->messages[slot].msg_hdr = (struct msghdr){
+		.msg_name = &port->sources[slot],
+		.msg_namelen = sizeof(port->sources[slot]),
+		.msg_iov = &port->payloads[slot],
+		.msg_iovlen = 1,
+	};
+	return true;
+}
+
+static void
+add_headers(const struct ual_nic *nic, struct rte_mbuf *mbuf, const struct sockaddr_in *source,
+	    unsigned int plane, unsigned int length)
+{
+	const struct udp_port *port = nic->state;
+	const struct ual_pod *pod = nic->host->pod;
+	uint8_t *frame = rte_pktmbuf_mtod(mbuf, uint8_t *);
+	rte_be16_t tag[] = {RTE_BE16(RTE_ETHER_TYPE_VLAN), rte_cpu_to_be_16(pod->vlan)};
+	rte_be16_t type = RTE_BE16(RTE_ETHER_TYPE_IPV4);
+	struct rte_ipv4_hdr ip = {
+		.version_ihl = RTE_IPV4_VHL_DEF,
+		.total_length = rte_cpu_to_be_16(sizeof(struct ip_udp) + length),
+		.time_to_live = 1,
+		.next_proto_id = IPPROTO_UDP,
+		.src_addr = source->sin_addr.s_addr,
+		.dst_addr = nic->plan->owner->ip.s_addr,
+	};
+	struct rte_udp_hdr udp = {
+		.src_port = source->sin_port,
+		.dst_port = rte_cpu_to_be_16(pod->udp_port + plane),
+		.dgram_len = rte_cpu_to_be_16(sizeof(udp) + length),
+	};
+
+	ip.hdr_checksum = rte_ipv4_cksum(&ip);
+	memcpy(frame, nic->plan->info.mac, UAL_MAC_BYTES);
+	memset(frame + UAL_MAC_BYTES, 0, UAL_MAC_BYTES);
+	/* Without a VLAN, what follows overwrites the tag. */
+	memcpy(frame + offsetof(struct rte_ether_hdr, ether_type), tag, sizeof(tag));
+	memcpy(frame + port->ip_offset - sizeof(type), &type, sizeof(type));
+	memcpy(frame + port->ip_offset, &ip, sizeof(ip));
+	memcpy(frame + port->ip_offset + sizeof(ip), &udp, sizeof(udp));
+	mbuf->data_len = port->ip_offset + sizeof(struct ip_udp) + length;
+	mbuf->pkt_len = mbuf->data_len;
+}
+
+static unsigned int
+receive_plane(struct ual_nic *nic, unsigned int plane, struct rte_mbuf **burst, unsigned int room)
+{
+	struct udp_port *port = nic->state;
+	unsigned int ready = 0;
+
+	while (ready < room && (port->spare[ready] != NULL || refill(nic, ready)))
+		ready++;
+	if (ready < room)
+		ual_kernel_count(&port->rx_no_buffer);
+
+	int count = recvmmsg(port->sockets.fd[plane], port->messages, ready, 0, NULL);
+
+	for (int i = 0; i < count; i++) {
+		burst[i] = port->spare[i];
+		port->spare[i] = NULL;
+		add_headers(nic, burst[i], &port->sources[i], plane, port->messages[i].msg_len);
+	}
+	return count < 0 ? 0 : count;
+}
+
+static uint16_t
+receive(uint16_t port_id __rte_unused, uint16_t queue __rte_unused, struct rte_mbuf **burst,
+	uint16_t count, uint16_t room, void *arg)
+{
+	struct ual_nic *nic = arg;
+	const struct udp_port *port = nic->state;
+	struct epoll_event events[UAL_MAX_BURST];
+
+	room = ual_min(room, UAL_MAX_BURST);
+	if (port->epoll < 0)
+		return receive_plane(nic, __builtin_ctzll(port->sockets.planes), burst, room);
+
+	/* Sockets with frames share the burst. If there are too many, epoll takes them in turn. */
+	for (int left = epoll_wait(port->epoll, events, room, 0); left > 0; left--)
+		count += receive_plane(nic, events[left - 1].data.u32, burst + count,
+				       (room - count) / left);
+	return count;
+}
+
+static uint16_t
+send_burst(uint16_t port_id __rte_unused, uint16_t queue __rte_unused, struct rte_mbuf **burst,
+	   uint16_t count, void *arg)
+{
+	const struct ual_nic *nic = arg;
+	struct udp_port *port = nic->state;
+	struct mmsghdr messages[UAL_MAX_BURST];
+	struct iovec payloads[UAL_MAX_BURST];
+	struct sockaddr_in to[UAL_MAX_BURST];
+	unsigned int done = 0;
+
+	count = ual_min(count, UAL_MAX_BURST);
+	for (unsigned int i = 0; i < count; i++) {
+		struct ip_udp *headers =
+			rte_pktmbuf_mtod_offset(burst[i], struct ip_udp *, port->ip_offset);
+
+		to[i] = (struct sockaddr_in){
+			.sin_family = AF_INET,
+			.sin_addr.s_addr = headers->ip.dst_addr,
+			.sin_port = headers->udp.dst_port,
+		};
+		payloads[i] = (struct iovec){
+			.iov_base = headers + 1,
+			.iov_len = burst[i]->data_len - port->ip_offset - sizeof(*headers),
+		};
+		messages[i].msg_hdr = (struct msghdr){
+			.msg_name = &to[i],
+			.msg_namelen = sizeof(to[i]),
+			.msg_iov = &payloads[i],
+			.msg_iovlen = 1,
+		};
+	}
+	/* One call for each run of frames of one plane. */
+	while (done < count) {
+		unsigned int plane = rte_be_to_cpu_16(to[done].sin_port) - nic->host->pod->udp_port;
+		unsigned int run = 1;
+
+		while (done + run < count && to[done + run].sin_port == to[done].sin_port)
+			run++;
+
+		int sent = sendmmsg(port->sockets.fd[plane], messages + done, run, 0);
+
+		if (sent < 0 && errno == EAGAIN)
+			break;
+		/* No route, say, or too long. That must not hold up frames to other hosts. */
+		if (sent < 0)
+			ual_kernel_count(&port->tx_errors);
+		done += sent < 0 ? 1 : sent;
+	}
+	return done;
+}
+
+/* The MTU of the interface that has the address. One such as 127.0.0.2 has none, and no limit. */
+static void
+limit_mtu(struct ual_nic *nic)
+{
+	struct ifaddrs *list;
+
+	if (getifaddrs(&list) < 0)
+		return;
+	for (const struct ifaddrs *entry = list; entry != NULL; entry = entry->ifa_next) {
+		const struct sockaddr_in *address = (const struct sockaddr_in *)entry->ifa_addr;
+		struct ifreq mtu = {0};
+
+		if (address != NULL && address->sin_family == AF_INET &&
+		    address->sin_addr.s_addr == nic->plan->owner->ip.s_addr &&
+		    ual_kernel_ask(entry->ifa_name, SIOCGIFMTU, &mtu) == 0)
+			nic->plan->info.mtu = ual_min(nic->plan->info.mtu, mtu.ifr_mtu);
+	}
+	freeifaddrs(list);
+}
+
+/* With privilege it may exceed net.core.rmem_max or wmem_max. */
+static void
+size_buffer(int fd, int option, int forced_option, int bytes)
+{
+	if (setsockopt(fd, SOL_SOCKET, forced_option, &bytes, sizeof(bytes)) < 0)
+		setsockopt(fd, SOL_SOCKET, option, &bytes, sizeof(bytes));
+}
+
+static int
+set_up_socket(const struct ual_nic *nic, unsigned int plane, struct ual_error *error)
+{
+	const struct udp_port *port = nic->state;
+	struct epoll_event event = {.events = EPOLLIN, .data.u32 = plane};
+	unsigned int links = nic->plan->link_count / __builtin_popcountll(port->sockets.planes);
+	/* Two windows of each link, and as much for the kernel's overhead on small frames. */
+	int bytes = (int)ual_min(UINT64_C(4) * links * UAL_DL_WINDOW * UAL_CARRIER_UNIT,
+				 MAX_SOCKET_BUFFER);
+	/* Sets DF, and leaves finding the path's MTU to the links. */
+	int discover = IP_PMTUDISC_PROBE;
+	int fd = port->sockets.fd[plane];
+
+	size_buffer(fd, SO_RCVBUF, SO_RCVBUFFORCE, bytes);
+	size_buffer(fd, SO_SNDBUF, SO_SNDBUFFORCE, bytes);
+	if (setsockopt(fd, IPPROTO_IP, IP_MTU_DISCOVER, &discover, sizeof(discover)) < 0 ||
+	    (port->epoll >= 0 && epoll_ctl(port->epoll, EPOLL_CTL_ADD, fd, &event) < 0))
+		return ual_error_errno(error, "cannot set up a UDP socket");
+	return 0;
+}
+
+static int
+probe(struct ual_nic *nic, struct ual_error *error)
+{
+	if (nic->plan->port->args[0] != '\0')
+		return ual_error_set(error, -EINVAL, "takes no arguments");
+
+	struct udp_port *port = calloc(1, sizeof(*port));
+
+	if (port == NULL)
+		return ual_error_set(error, -ENOMEM, "out of memory");
+	nic->state = port;
+	port->epoll = -1;
+	port->ip_offset = RTE_ETHER_HDR_LEN + (nic->host->pod->vlan != 0 ? RTE_VLAN_HLEN : 0);
+	nic->plan->info.arp = UAL_ARP_NONE;
+	limit_mtu(nic);
+
+	int ret = ual_udp_open(&port->sockets, nic, error);
+	uint64_t planes = port->sockets.planes;
+
+	if (ret == 0 && __builtin_popcountll(planes) > 1) {
+		port->epoll = epoll_create1(EPOLL_CLOEXEC);
+		if (port->epoll < 0)
+			return ual_error_errno(error, "cannot watch its sockets");
+	}
+	for (; planes != 0 && ret == 0; planes &= planes - 1)
+		ret = set_up_socket(nic, __builtin_ctzll(planes), error);
+	return ret == 0 ? ual_kernel_probe_null(nic, error) : ret;
+}
+
+static int
+attach(struct ual_nic *nic, struct ual_error *error)
+{
+	snprintf(nic->plan->info.driver, sizeof(nic->plan->info.driver), "kernel_udp");
+	return ual_kernel_add_callbacks(nic, receive, send_burst, error);
+}
+
+static void
+sense(const struct ual_nic *nic, struct ual_nic_sample *sample)
+{
+	const struct udp_port *port = nic->state;
+
+	sample->rx_no_buffer = port->rx_no_buffer;
+	sample->tx_errors = port->tx_errors;
+	sample->rx_missed = 0;
+	for (uint64_t planes = port->sockets.planes; planes != 0; planes &= planes - 1) {
+		uint32_t memory[SK_MEMINFO_VARS] = {0};
+		socklen_t size = sizeof(memory);
+
+		getsockopt(port->sockets.fd[__builtin_ctzll(planes)], SOL_SOCKET, SO_MEMINFO,
+			   memory, &size);
+		sample->rx_missed += memory[SK_MEMINFO_DROPS];
+	}
+}
+
+static void
+release(struct ual_nic *nic)
+{
+	struct udp_port *port = nic->state;
+
+	rte_pktmbuf_free_bulk(port->spare, UAL_MAX_BURST);
+	ual_udp_close(&port->sockets);
+	if (port->epoll >= 0)
+		close(port->epoll);
+	free(port);
+}
+
+const struct ual_nic_kind ual_nic_kernel_udp = {
+	.probe = probe,
+	.attach = attach,
+	.sense = sense,
+	.release = release,
+};
