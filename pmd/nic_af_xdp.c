@@ -243,7 +243,7 @@ probe(struct ual_nic *nic, struct ual_error *error)
 }
 
 static int
-attach(struct ual_nic *nic, struct ual_error *error)
+activate(struct ual_nic *nic, struct ual_error *error)
 {
 	const struct xdp_port *port = nic->state;
 	struct xdp_options options = {0};
@@ -281,7 +281,7 @@ release(struct ual_nic *nic)
 
 const struct ual_nic_kind ual_nic_af_xdp = {
 	.probe = probe,
-	.attach = attach,
+	.activate = activate,
 	.sense = sense,
 	.release = release,
 };

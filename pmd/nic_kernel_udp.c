@@ -268,7 +268,7 @@ probe(struct ual_nic *nic, struct ual_error *error)
 }
 
 static int
-attach(struct ual_nic *nic, struct ual_error *error)
+activate(struct ual_nic *nic, struct ual_error *error)
 {
 	snprintf(nic->plan->info.driver, sizeof(nic->plan->info.driver), "kernel_udp");
 	return ual_kernel_add_callbacks(nic, receive, send_burst, error);
@@ -306,7 +306,7 @@ release(struct ual_nic *nic)
 
 const struct ual_nic_kind ual_nic_kernel_udp = {
 	.probe = probe,
-	.attach = attach,
+	.activate = activate,
 	.sense = sense,
 	.release = release,
 };

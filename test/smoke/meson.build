@@ -8,6 +8,7 @@ smoke_tests = [
   'control',
   'docs',
   'hop',
+  'kernel_ports',
   'network',
   'ranks',
   'run',

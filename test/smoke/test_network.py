@@ -7,7 +7,7 @@ import struct
 import pytest
 
 from harness import wait_for
-from testbed import INTERFACE, Testbed
+from testbed import INTERFACE, Testbed, send
 from traffic import MIB, assert_holds, link_to, there_and_back, wait_down
 
 PORT = f"af_packet:{INTERFACE}"
@@ -167,13 +167,13 @@ def test_unwelcome_frames_are_counted_and_change_nothing(ualpod, testbed):
         counters = port_of(spine)["counters"]
         return {name: counters[name] - before[name] for name in UNWELCOME}
 
-    testbed.hub.send([frame for frames in UNWELCOME.values() for frame in frames], "spine")
+    send(testbed.hub, [frame for frames in UNWELCOME.values() for frame in frames], "spine")
     wait_for(lambda: growth()["no_link"], "the last frame")
     assert growth() == {name: len(frames) for name, frames in UNWELCOME.items()}
 
     noise = random.Random(1)
-    testbed.hub.send([ethernet(0x88b5, noise.randbytes(noise.randrange(1500)))
-                      for _ in range(200)], "spine")
+    send(testbed.hub, [ethernet(0x88b5, noise.randbytes(noise.randrange(1500)))
+                       for _ in range(200)], "spine")
     wait_for(lambda: sum(growth().values()) == sum(map(len, UNWELCOME.values())) + 200, "the noise")
 
     assert_holds(node0, 0, 1, data)

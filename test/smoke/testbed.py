@@ -1,18 +1,21 @@
-"""Hosts in network namespaces of their own, joined by a bridge. Needs no privilege.
+"""scripts/testbed's network, for one test. It cannot outlive even a test run that is killed.
 
-The namespaces have no names: each lives as long as a process that holds it, which ends when its
-standard input closes. So nothing can clash, or outlive even a test run that is killed.
+UALPOD_TEST_INTERFACE=eth1[,eth2...] puts the hosts on real interfaces, unless a test needs the
+hub's cables or a router.
 """
 
-import json
-import subprocess
+import os
 import sys
+from pathlib import Path
 
 import pytest
 
-from harness import TIMEOUT
+from harness import ROOT, TIMEOUT
 
-INTERFACE = "eth0"
+sys.path.append(str(ROOT / "scripts"))
+from namespace_pod import INTERFACE, Network  # noqa: E402
+
+REAL_INTERFACES = os.environ.get("UALPOD_TEST_INTERFACE", "").replace(",", " ").split()
 
 SEND_FRAMES = """
 import socket, sys
@@ -22,82 +25,37 @@ with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as raw:
         raw.send(bytes.fromhex(line))
 """
 
-# Without this the kernel would add frames of its own to those that tests count.
-HOLD = """
-for scope in all default; do
-    file=/proc/sys/net/ipv6/conf/$scope/disable_ipv6
-    if [ -e $file ]; then echo 1 > $file; fi
-done
-echo held
-exec cat
-"""
+
+def send(namespace, frames, interface=INTERFACE):
+    """Puts raw frames on an interface."""
+    namespace.run(sys.executable, "-c", SEND_FRAMES, interface,
+                  input="".join(frame.hex() + "\n" for frame in frames))
 
 
-class Namespace:
-    """`prefix` runs a command inside it."""
-
-    def __init__(self, unshare):
-        self._holder = subprocess.Popen([*unshare, "sh", "-ec", HOLD], text=True,
-                                        stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                                        stderr=subprocess.STDOUT)
-        answer = self._holder.stdout.readline().strip()
-        if answer != "held":
-            self.close()
-            raise OSError(answer)
-        self.pid = self._holder.pid
-        self.prefix = ["nsenter", f"--target={self.pid}", "--user", "--net",
-                       "--preserve-credentials"]
-
-    def run(self, *command, input=""):
-        result = subprocess.run([*self.prefix, *map(str, command)], input=input, text=True,
-                                capture_output=True, timeout=TIMEOUT)
-        assert result.returncode == 0, f"{command}: {result.stderr}"
-        return result.stdout
-
-    def ip(self, words):
-        return self.run("ip", *words.split())
-
-    def link(self, interface=INTERFACE):
-        """What `ip` says of an interface."""
-        return json.loads(self.ip(f"-json -details link show {interface}"))[0]
-
-    def send(self, frames, interface=INTERFACE):
-        """Puts raw frames on an interface."""
-        self.run(sys.executable, "-c", SEND_FRAMES, interface,
-                 input="".join(frame.hex() + "\n" for frame in frames))
-
-    def close(self):
-        self._holder.communicate(timeout=TIMEOUT)
+def may_use_xdp():
+    """It takes CAP_SYS_ADMIN in the first user namespace."""
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return (int(status["CapEff"], 16) >> 21 & 1
+            and "4294967295" in Path("/proc/self/uid_map").read_text())
 
 
-class Testbed:
-    """`hub` holds the bridge, on which each host's cable is named after the host."""
-
+class Testbed(Network):
     __test__ = False
 
-    def __init__(self):
-        self.hosts = {}
+    def __init__(self, routed=False, interfaces=()):
+        self._pipe = os.pipe()
         try:
-            self.hub = Namespace(["unshare", "--user", "--map-root-user", "--net"])
+            super().__init__(self._pipe[0], routed, interfaces)
+            self.hub.ip("link add probe type veth peer name probe1", "link delete probe")
         except OSError as error:
-            pytest.skip(f"cannot make network namespaces here: {error}")
-        try:
-            self.hub.ip("link add hub up type bridge mcast_snooping 0")
-            self.hub.ip("link add probe type veth peer name probe1")
-            self.hub.ip("link delete probe")
-        except AssertionError as error:
-            self.close()
-            pytest.skip(f"cannot make a bridge and veth pairs here: {error}")
+            self._cut()
+            pytest.skip(f"cannot make namespaces, a bridge and veth pairs here: {error}")
 
-    def add_host(self, name, mtu=1500):
-        """Returns a namespace whose INTERFACE is wired to the bridge."""
-        host = self.hosts[name] = Namespace([*self.hub.prefix, "unshare", "--net"])
-        self.hub.ip(f"link add {name} mtu {mtu} type veth "
-                    f"peer name {INTERFACE} mtu {mtu} netns {host.pid}")
-        self.hub.ip(f"link set {name} master hub up")
-        host.ip(f"link set {INTERFACE} up")
-        return host
+    def _cut(self):
+        for end in self._pipe:
+            os.close(end)
 
     def close(self):
+        self._cut()
         for namespace in (*self.hosts.values(), self.hub):
-            namespace.close()
+            namespace.holder.wait(TIMEOUT)
