@@ -21,12 +21,13 @@ kind_of(const struct ual_host_nic *plan)
 {
 	static const struct ual_nic_kind *const kinds[] = {
 		[UAL_PORT_PCI] = &ual_nic_pci,
+		[UAL_PORT_AF_XDP] = &ual_nic_af_xdp,
+		[UAL_PORT_KERNEL_UDP] = &ual_nic_kernel_udp,
 		[UAL_PORT_AF_PACKET] = &ual_nic_af_packet,
 		[UAL_PORT_MEMIF] = &ual_nic_memif,
 		[UAL_PORT_VDEV] = &ual_nic_vdev,
 	};
 
-	/* ual_host_create() has refused the others. */
 	return plan->port != NULL ? kinds[plan->port->kind] : &ual_nic_loopback;
 }
 
@@ -223,6 +224,8 @@ ual_nic_activate(struct ual_nic *nic, struct ual_error *error)
 void
 ual_nic_close(struct ual_nic *nic)
 {
+	if (nic->state != NULL)
+		nic->kind->release(nic);
 	if (!nic->probed)
 		return;
 	if (nic->kind->deactivate != NULL)
@@ -252,14 +255,14 @@ take_sample(const struct ual_nic *nic)
 		if (nic->kind->device && link.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN)
 			sample.speed_mbps = link.link_speed;
 	}
-	if (nic->kind->sense != NULL)
-		nic->kind->sense(nic, &sample);
 	if (rte_eth_stats_get(nic->port_id, &stats) == 0) {
 		sample.rx_missed = stats.imissed;
 		sample.rx_errors = stats.ierrors;
 		sample.rx_no_buffer = stats.rx_nombuf;
 		sample.tx_errors = stats.oerrors;
 	}
+	if (nic->kind->sense != NULL)
+		nic->kind->sense(nic, &sample);
 	return sample;
 }
 

@@ -30,6 +30,7 @@ struct ual_nic {
 	struct ual_host *host;
 	struct ual_host_nic *plan;
 	const struct ual_nic_kind *kind;
+	void *state; /**< The kind's own. */
 	struct rte_mempool *rx_pool;
 	struct rte_mempool *tx_pool;
 	uint16_t port_id;

@@ -15,7 +15,9 @@ struct ual_nic_kind {
 	/** Optional: once every NIC of the host is open; and, even if not, before this one stops. */
 	int (*activate)(struct ual_nic *nic, struct ual_error *error);
 	void (*deactivate)(struct ual_nic *nic);
-	/** Optional: corrects what ethdev says of the link. */
+	/** Frees `state`, if `probe` has set that, even on its way to failing. */
+	void (*release)(struct ual_nic *nic);
+	/** Optional: corrects what ethdev says of the link and of drops. */
 	void (*sense)(const struct ual_nic *nic, struct ual_nic_sample *sample);
 	/**
 	 * The port is ours alone and may have descriptor rings, so its MTU and MAC address are set,
@@ -25,6 +27,8 @@ struct ual_nic_kind {
 };
 
 extern const struct ual_nic_kind ual_nic_af_packet;
+extern const struct ual_nic_kind ual_nic_af_xdp;
+extern const struct ual_nic_kind ual_nic_kernel_udp;
 extern const struct ual_nic_kind ual_nic_loopback;
 extern const struct ual_nic_kind ual_nic_memif;
 extern const struct ual_nic_kind ual_nic_pci;

@@ -22,13 +22,8 @@ is_here(const struct planner *p, const struct ual_pod_host *host)
 static const char *
 unsupported_setting(const struct planner *p)
 {
-	const struct ual_host *host = p->host;
 	const struct ual_pod *pod = p->pod;
 
-	if (pod->encapsulation != UAL_ENCAP_ETHERNET)
-		return "encapsulation: udp";
-	if (pod->vlan != 0)
-		return "vlan";
 	if (pod->recovery != UAL_RECOVERY_AUTO)
 		return "recovery: spec";
 	for (unsigned int i = 0; i < pod->vpod_count; i++)
@@ -37,12 +32,6 @@ unsupported_setting(const struct planner *p)
 	for (unsigned int i = 0; i < pod->host_count; i++)
 		if (pod->hosts[i].control != NULL && is_here(p, &pod->hosts[i]))
 			return "control";
-	for (unsigned int i = 0; i < host->nic_count; i++) {
-		const struct ual_pod_port *port = host->nics[i].port;
-
-		if (port && (port->kind == UAL_PORT_AF_XDP || port->kind == UAL_PORT_KERNEL_UDP))
-			return port->text;
-	}
 	return NULL;
 }
 

@@ -184,7 +184,6 @@ def test_memif_leaves_another_file_alone(ualpod):
 @pytest.mark.parametrize("port, status, message", [
     ("pci:ffff:ff:1f.7", 1, "pci:ffff:ff:1f.7: this machine has no such device"),
     ("vdev:net_nonesuch0", 1, "vdev:net_nonesuch0: DPDK refuses"),
-    ("af_xdp:ual-absent0", 2, "cannot run a pod with 'af_xdp:ual-absent0'"),
 ])
 def test_a_bad_port_is_named(ualpod, port, status, message):
     assert message in refusal(ualpod, pod_of(ualpod, port=port), "spine", status=status)

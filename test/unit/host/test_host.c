@@ -140,16 +140,11 @@ Test(host, both_ends_of_a_memif_agree)
 Test(host, what_cannot_be_honoured_is_refused)
 {
 	static const char *const cases[][2] = {
-		{"vlan: 5\n" ALONE, "'vlan'"},
 		{"recovery: spec\n" ALONE, "'recovery: spec'"},
 		{ALONE "virtual_pods: {v: {accelerators: 0, security: integrity, secret: k}}",
 		 "'security'"},
-		{"encapsulation: udp\nhosts: {a: {switch_planes: 0, accelerators: 0, ip: "
-		 "192.0.2.1}}",
-		 "'encapsulation: udp'"},
 		{"hosts: {a: {switch_planes: 0, accelerators: 0, control: '192.0.2.1:7400'}}",
 		 "'control'"},
-		{"hosts:\n  a: {switch_planes: 0, port: 'af_xdp:x'}\n" PEER, "'af_xdp:x'"},
 		{"hosts:\n  a: {switch_planes: 0}\n" PEER, "pod.yaml:2: host a has no port"},
 		{"hosts:\n  a: {switch_planes: 0, external: true}\n" PEER, "host a is external"},
 		{"planes: 2\nhosts:\n  a: {switch_planes: 0-1, cores: 0-1, port: "
