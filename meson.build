@@ -22,4 +22,7 @@ subdir('lib')
 subdir('pmd')
 subdir('app')
 subdir('doc/examples')
-subdir('test')
+subdir('scripts/packaging')
+if get_option('tests')
+  subdir('test')
+endif

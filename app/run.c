@@ -10,6 +10,7 @@
 #include "daemon.h"
 #include "util/clock.h"
 #include "util/log.h"
+#include "util/notify.h"
 
 #define LOG_PERIOD (200 * UAL_MS)
 
@@ -110,6 +111,9 @@ serve(const struct ual_daemon_config *config)
 	ual_log(UAL_LOG_INFO, "host %s answers on %s", host->name, config->socket_path);
 	puts("ready");
 	fflush(stdout);
+	ret = ual_notify("READY=1");
+	if (ret < 0)
+		ual_log(UAL_LOG_WARNING, "cannot reach $NOTIFY_SOCKET: %s", strerror(-ret));
 
 	int status = watch_until_signal(host, &signals);
 

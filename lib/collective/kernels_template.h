@@ -18,6 +18,13 @@
 
 #define UNROLLED _Pragma("GCC unroll 8")
 
+/* A sanitized copy for each type and operation takes minutes to compile, so they share one. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define KERNEL_BODY static TARGET __attribute__((noinline))
+#else
+#define KERNEL_BODY VECTOR_INLINE
+#endif
+
 VECTOR_INLINE bool
 is_comparison(enum ual_reduce_op op)
 {
@@ -256,7 +263,7 @@ reduce_strip(enum ual_type type, enum ual_reduce_op op, uint8_t *out, const void
 		store(strip, out, v, finish(type, op, &totals[v * each]));
 }
 
-VECTOR_INLINE void
+KERNEL_BODY void
 reduce(enum ual_type type, enum ual_reduce_op op, uint8_t *out, const void *const *inputs,
        unsigned int count, size_t bytes)
 {

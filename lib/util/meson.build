@@ -3,6 +3,7 @@ lib_sources += files(
   'cpu.c',
   'error.c',
   'log.c',
+  'notify.c',
   'pool.c',
   'socket_path.c',
   'suggest.c',

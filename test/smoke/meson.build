@@ -17,6 +17,11 @@ smoke_tests = [
   'workers',
 ]
 
+# A sanitized library would need sanitized users.
+if get_option('b_sanitize') == 'none'
+  smoke_tests += 'install'
+endif
+
 reduce_driver = executable('reduce_driver', 'reduce_driver.c', dependencies: lib_ual)
 
 # Debian's pytest belongs to Debian's Python, whichever comes first in $PATH.
