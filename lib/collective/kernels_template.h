@@ -16,13 +16,13 @@
 #define ACCUMULATORS 8 /* Half of AVX2's registers. */
 #define MAX_EXPANSION 4
 
-#define UNROLLED _Pragma("GCC unroll 8")
-
 /* A sanitized copy for each type and operation takes minutes to compile, so they share one. */
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define KERNEL_BODY static TARGET __attribute__((noinline))
+#define UNROLLED
 #else
 #define KERNEL_BODY VECTOR_INLINE
+#define UNROLLED _Pragma("GCC unroll 8")
 #endif
 
 VECTOR_INLINE bool

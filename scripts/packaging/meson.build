@@ -2,8 +2,9 @@
 prefix = get_option('prefix')
 datadir = get_option('datadir')
 
+man_pages = []
 if meson.can_run_host_binaries()
-  custom_target('ualpod.1',
+  man_pages += custom_target('ualpod.1',
     output: 'ualpod.1',
     command: [find_program('python3'), files('man_page.py'), ualpod,
       prefix / datadir / 'doc' / 'ualpod'],

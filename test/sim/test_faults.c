@@ -133,6 +133,15 @@ tiny_at_0(unsigned int plane, unsigned int local, unsigned int partner)
 	return local == 0 ? &tiny_tl : NULL;
 }
 
+/* Six seeds cover every combination of settings. $UALPOD_TEST_SEEDS asks for a longer search. */
+static uint64_t
+seeds(void)
+{
+	const char *text = getenv("UALPOD_TEST_SEEDS");
+
+	return ual_max(text != NULL ? strtoull(text, NULL, 10) : SCALED(12), 4);
+}
+
 static void
 strike(struct sim_host *host, unsigned int how, bool begin)
 {
@@ -151,7 +160,7 @@ strike(struct sim_host *host, unsigned int how, bool begin)
 
 Test(faults, random_faults_under_load_leave_nothing_behind)
 {
-	for (uint64_t seed = 0; seed < SCALED(40); seed++) {
+	for (uint64_t seed = 0; seed < seeds(); seed++) {
 		struct sim_stream *streams[3 * ACCELERATORS];
 		struct sim_config config = hasty;
 		uint64_t random = seed;
@@ -237,7 +246,7 @@ Test(faults, mutated_frames_neither_crash_nor_hang)
 {
 	uint64_t tl_errors = 0, strays = 0;
 
-	for (uint64_t seed = 0; seed < SCALED(40); seed++) {
+	for (uint64_t seed = 0; seed < seeds(); seed++) {
 		struct sim_stream *streams[3 * ACCELERATORS];
 		struct sim_config config = hasty;
 		uint64_t random = seed;

@@ -32,7 +32,8 @@ foreach name : smoke_tests
     args: ['-B', '-m', 'pytest', '-q', '-rs', '-p', 'no:cacheprovider',
       files('test_@0@.py'.format(name))],
     env: {'UALPOD': ualpod.full_path(), 'PYTEST_DISABLE_PLUGIN_AUTOLOAD': '1'},
-    depends: [ualpod, example_hello, reduce_driver], suite: 'smoke', timeout: 600)
+    depends: [ualpod, example_hello, reduce_driver, man_pages],
+    suite: 'smoke', timeout: 600)
 endforeach
 
 subdir('library')
