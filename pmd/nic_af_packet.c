@@ -1,6 +1,7 @@
 /* af_packet: an interface that stays the kernel's, and that we leave as we find it. */
 #include "nic_kernel.h"
 
+#include <linux/if_packet.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -15,15 +16,51 @@
 #define MIN_SLOTS 256
 #define MAX_RING_BYTES (64 << 20)
 
-static int
-check_permission(struct ual_error *error)
-{
-	int fd = socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0);
+struct packet_port {
+	struct ual_udp_sockets reserved;
+	int sender;
+	_Atomic uint64_t tx_errors;
+};
 
-	if (fd < 0)
+/* Bound to no protocol, it receives nothing. Past the qdisc, the driver does not hear it. */
+static int
+open_sender(const struct ual_nic *nic, struct ual_error *error)
+{
+	struct packet_port *port = nic->state;
+	struct sockaddr_ll address = {
+		.sll_family = AF_PACKET,
+		.sll_ifindex = (int)if_nametoindex(nic->plan->port->device),
+	};
+	int on = 1;
+
+	port->sender = socket(AF_PACKET, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (port->sender < 0)
 		return ual_error_errno(error, "needs root, or CAP_NET_RAW and CAP_NET_ADMIN");
-	close(fd);
+	if (setsockopt(port->sender, SOL_PACKET, PACKET_QDISC_BYPASS, &on, sizeof(on)) < 0 ||
+	    bind(port->sender, (const struct sockaddr *)&address, sizeof(address)) < 0)
+		return ual_error_errno(error, "cannot set up a packet socket");
 	return 0;
+}
+
+/*
+ * The driver's transmit ring is not used: if the interface drops a frame, as a veth does one that
+ * is too long for its other end, the kernel tries that frame for ever and sends no other.
+ */
+static uint16_t
+send_burst(struct ual_nic *nic, struct rte_mbuf **burst, uint16_t count)
+{
+	struct packet_port *port = nic->state;
+	struct mmsghdr messages[UAL_MAX_BURST];
+	struct iovec frames[UAL_MAX_BURST];
+
+	count = ual_min(count, UAL_MAX_BURST);
+	for (unsigned int i = 0; i < count; i++) {
+		frames[i] = (struct iovec){rte_pktmbuf_mtod(burst[i], void *), burst[i]->data_len};
+		messages[i].msg_hdr = (struct msghdr){.msg_iov = &frames[i], .msg_iovlen = 1};
+	}
+	count = ual_kernel_send(port->sender, messages, count, &port->tx_errors);
+	rte_pktmbuf_free_bulk(burst, count);
+	return count;
 }
 
 /* The kernel drops what does not fit: allow each link a window, and as much for part-full frames.
@@ -77,18 +114,20 @@ probe_deepest(struct ual_nic *nic, struct ual_error *error)
 static int
 probe(struct ual_nic *nic, struct ual_error *error)
 {
+	struct packet_port *port = calloc(1, sizeof(*port));
 	struct ifreq flags = {0};
 
-	nic->state = calloc(1, sizeof(struct ual_udp_sockets));
-	if (nic->state == NULL)
+	if (port == NULL)
 		return ual_error_set(error, -ENOMEM, "out of memory");
+	nic->state = port;
+	port->sender = -1;
 
 	int ret = ual_kernel_read_interface(nic, error);
 
 	if (ret == 0)
-		ret = check_permission(error);
+		ret = open_sender(nic, error);
 	if (ret == 0)
-		ret = ual_udp_reserve(nic->state, nic, error);
+		ret = ual_udp_reserve(&port->reserved, nic, error);
 	if (ret == 0)
 		ret = probe_deepest(nic, error);
 	/* Starting a port imposes ethdev's idea of this flag, so tell it what somebody else set. */
@@ -99,14 +138,28 @@ probe(struct ual_nic *nic, struct ual_error *error)
 }
 
 static void
+sense(const struct ual_nic *nic, struct ual_nic_sample *sample)
+{
+	const struct packet_port *port = nic->state;
+
+	ual_kernel_sense(nic, sample); /* The driver always reports a link. */
+	sample->tx_errors = port->tx_errors;
+}
+
+static void
 release(struct ual_nic *nic)
 {
-	ual_udp_close(nic->state);
-	free(nic->state);
+	struct packet_port *port = nic->state;
+
+	ual_udp_close(&port->reserved);
+	if (port->sender >= 0)
+		close(port->sender);
+	free(port);
 }
 
 const struct ual_nic_kind ual_nic_af_packet = {
 	.probe = probe,
-	.sense = ual_kernel_sense, /* The driver always reports a link. */
+	.send = send_burst,
+	.sense = sense,
 	.release = release,
 };

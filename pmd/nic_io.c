@@ -1,5 +1,5 @@
 /* The data path between a port and an engine's interface. */
-#include "nic.h"
+#include "nic_kind.h"
 
 #include <rte_ethdev.h>
 #include <rte_prefetch.h>
@@ -129,10 +129,12 @@ ual_nic_transmit(struct ual_nic *nic, uint64_t now)
 			return false;
 		nic->tx_progress = now;
 	}
-	if (ual_likely(is_usable(nic)))
-		sent = rte_eth_tx_burst(nic->port_id, 0, nic->tx, nic->tx_count);
-	else
+	if (ual_unlikely(!is_usable(nic)))
 		ual_nic_abandon_tx(nic);
+	else if (nic->kind->send != NULL)
+		sent = nic->kind->send(nic, nic->tx, nic->tx_count);
+	else
+		sent = rte_eth_tx_burst(nic->port_id, 0, nic->tx, nic->tx_count);
 	nic->tx_count -= sent;
 	if (ual_unlikely(nic->tx_count != 0)) {
 		nic->counters[UAL_NC_TX_REFUSED] += fresh;

@@ -79,6 +79,23 @@ ual_kernel_allow_locking(void)
 	}
 }
 
+unsigned int
+ual_kernel_send(int fd, struct mmsghdr *messages, unsigned int count, _Atomic uint64_t *errors)
+{
+	unsigned int done = 0;
+
+	while (done < count) {
+		int sent = sendmmsg(fd, messages + done, count - done, 0);
+
+		if (sent < 0 && errno == EAGAIN)
+			break;
+		if (sent < 0)
+			ual_kernel_count(errors);
+		done += sent < 0 ? 1 : sent;
+	}
+	return done;
+}
+
 static int
 make_deaf(int fd)
 {

@@ -20,6 +20,13 @@ void ual_kernel_sense(const struct ual_nic *nic, struct ual_nic_sample *sample);
 /** Raises the limit on locked memory as far as is allowed. */
 void ual_kernel_allow_locking(void);
 
+/**
+ * Sends until the socket is full, and returns how many messages it has dealt with. One that fails,
+ * being too long or having no route, is counted and passed over, so that it holds up no other.
+ */
+unsigned int ual_kernel_send(int fd, struct mmsghdr *messages, unsigned int count,
+			     _Atomic uint64_t *errors);
+
 /** A socket at the host's `ip` for each plane that a NIC carries. All zero holds none. */
 struct ual_udp_sockets {
 	uint64_t planes;

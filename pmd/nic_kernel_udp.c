@@ -177,14 +177,12 @@ send_burst(uint16_t port_id __rte_unused, uint16_t queue __rte_unused, struct rt
 		while (done + run < count && to[done + run].sin_port == to[done].sin_port)
 			run++;
 
-		int sent = sendmmsg(port->sockets.fd[plane], messages + done, run, 0);
+		unsigned int sent = ual_kernel_send(port->sockets.fd[plane], messages + done, run,
+						    &port->tx_errors);
 
-		if (sent < 0 && errno == EAGAIN)
+		done += sent;
+		if (sent < run)
 			break;
-		/* No route, say, or too long. That must not hold up frames to other hosts. */
-		if (sent < 0)
-			ual_kernel_count(&port->tx_errors);
-		done += sent < 0 ? 1 : sent;
 	}
 	return done;
 }

@@ -15,6 +15,8 @@ struct ual_nic_kind {
 	/** Optional: once every NIC of the host is open; and, even if not, before this one stops. */
 	int (*activate)(struct ual_nic *nic, struct ual_error *error);
 	void (*deactivate)(struct ual_nic *nic);
+	/** Optional: in place of rte_eth_tx_burst(), and with its contract. */
+	uint16_t (*send)(struct ual_nic *nic, struct rte_mbuf **burst, uint16_t count);
 	/** Frees `state`, if `probe` has set that, even on its way to failing. */
 	void (*release)(struct ual_nic *nic);
 	/** Optional: corrects what ethdev says of the link and of drops. */

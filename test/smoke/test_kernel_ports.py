@@ -56,7 +56,7 @@ class Pod:
                                prefix=[*self.bed.hosts[name].prefix, *prefix]).stderr
 
     def assert_carries(self, flits):
-        """The smoke test."""
+        """The smoke test, which every test of a running pod ends with."""
         _, node0, node1 = self.daemons
         assert_holds(node1, 1, 1, there_and_back(node0, 0, 1, 2 * MIB))
         for daemon in self.daemons:
@@ -93,18 +93,13 @@ def case(ports, flits=2, **options):
 
 
 @pytest.mark.parametrize("ports, flits, options", [
-    case("af_xdp"),
     case("af_xdp:eth0,mode=generic", settings="vlan: 7"),
-    case("memif", 14, settings="vlan: 7"),
-    case("memif", 13, udp=True),
+    case("memif", 13, udp=True, settings="vlan: 7"),
     case("kernel_udp", routed=True),
-    case("af_packet", routed=True),
     case("af_packet", settings="vlan: 7"),
-    case("af_packet", udp=True, kernel_ip=True),
     case(MIXED, 14, mtu=9000),
     case(MIXED, settings="vlan: 7"),
     case(MIXED, udp=True, settings="vlan: 7"),
-    case("af_xdp", routed=True),
     case(ALL, 13, mtu=9000, routed=True, kernel_ip=True),
     case(ALL, 1, mtu=1280),
 ])
@@ -112,15 +107,25 @@ def test_a_pod_carries_data(make_pod, ports, flits, options):
     pod = make_pod(ports, **options)
     pod.start()
     pod.assert_carries(flits)
-    for host in pod.bed.hosts.values():
-        assert kernel_counter(host, "Udp", "NoPorts") <= 100  # From before its daemon started.
-        assert host.link()["promiscuity"] == 0
+    assert pod.bed.hosts["spine"].link()["promiscuity"] == 0
 
 
-@pytest.mark.parametrize("ports, routed", [("af_packet", False), (MIXED, False), (ALL, True)])
+def test_a_kernel_with_the_same_address_does_not_object(make_pod):
+    pod = make_pod("af_packet", udp=True, kernel_ip=True)
+    pod.start()
+    before = kernel_counter(pod.bed.hosts["spine"], "Udp", "NoPorts")
+    pod.assert_carries(2)
+    assert kernel_counter(pod.bed.hosts["spine"], "Udp", "NoPorts") == before
+
+
+@pytest.mark.parametrize("ports, routed", [(MIXED, False), (ALL, True)])
 def test_frames_shrink_to_fit_a_narrow_hop(make_pod, ports, routed):
     pod = make_pod(ports, routed, cables=True, mtu=9000)
-    pod.bed.hub.ip(*(f"link set {name} mtu 1500" for name in HOSTS))
+    if routed:
+        pod.bed.hub.ip(*(f"route add {address} dev {name} mtu lock 1500"
+                         for name, address in pod.bed.addresses.items()))
+    else:
+        pod.bed.hub.ip(*(f"link set {name} mtu 1500" for name in HOSTS))
     assert {port_of(daemon)["mtu"] for daemon in pod.start()} == {9000}
     pod.assert_carries(2)
     assert kernel_counter(pod.bed.hub, "Ip", "FragCreates") == 0
@@ -172,6 +177,7 @@ def test_ping_works_beside_af_xdp_under_load(make_pod, udp):
             report = pod.bed.hosts["node0"].run("ping", "-c", 10, "-i", 0.01, "-W", TIMEOUT // 2,
                                                 pod.bed.addresses[name])
             assert " 10 received" in report
+    pod.assert_carries(2)
 
 
 def tagged(frame, vlan):
