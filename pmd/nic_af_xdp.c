@@ -148,7 +148,8 @@ open_filter(struct ual_nic *nic, bool generic, struct ual_error *error)
 
 	if (ret == 0 && port->filter.generic && !generic)
 		ual_log(UAL_LOG_WARNING,
-			"%s: its driver has no XDP at this MTU; using the kernel's, which is slower",
+			"%s: its driver has no XDP at this MTU; using the kernel's, which is "
+			"slower",
 			nic->plan->name);
 	return ret;
 }

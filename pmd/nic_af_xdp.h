@@ -55,7 +55,7 @@ struct ual_xdp_socket {
 	struct xsk_umem *umem;
 	struct xsk_socket *xsk;
 	int fd;
-	unsigned int tx_busy; /**< Chunks that the kernel has yet to give back. */
+	unsigned int tx_busy;                /**< Chunks that the kernel has yet to give back. */
 	uint16_t tx_free[UAL_XDP_TX_CHUNKS]; /**< A stack of the others. */
 	_Atomic uint64_t rx_no_buffer;
 	_Atomic uint64_t rx_errors;

@@ -91,10 +91,11 @@ ual_xdp_filter_open(struct ual_xdp_filter *filter, const struct ual_xdp_filter_c
 
 	if (ret == -EINVAL)
 		ret = load(filter, config, 0);
-	if (ret == -EPERM)
+	if (ret == -EPERM || ret == -EACCES)
 		return ual_error_set(error, ret,
-				     "needs root, or CAP_BPF, CAP_NET_ADMIN and CAP_NET_RAW, and "
-				     "not in a user namespace; af_packet and kernel_udp need less");
+				     "needs root, or CAP_BPF, CAP_PERFMON, CAP_NET_ADMIN and "
+				     "CAP_NET_RAW, and not in a user namespace; af_packet and "
+				     "kernel_udp need less");
 	if (ret < 0)
 		return ual_error_set(error, -EIO,
 				     "the kernel refuses the XDP program: %s; it needs Linux 5.9 "

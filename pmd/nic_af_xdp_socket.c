@@ -135,7 +135,8 @@ ual_xdp_socket_flush(struct ual_xdp_socket *socket)
 {
 	uint32_t slot;
 
-	for (unsigned int calls = ual_div_up(socket->tx_busy, KERNEL_TX_BATCH); calls != 0; calls--) {
+	for (unsigned int calls = ual_div_up(socket->tx_busy, KERNEL_TX_BATCH); calls != 0;
+	     calls--) {
 		if (xsk_prod_nb_free(&socket->tx, UAL_XDP_TX_CHUNKS) == UAL_XDP_TX_CHUNKS ||
 		    !xsk_ring_prod__needs_wakeup(&socket->tx))
 			break;
@@ -169,8 +170,9 @@ ual_xdp_socket_send(struct ual_xdp_socket *socket, struct rte_mbuf **burst, unsi
 		while (left != 0) {
 			struct xdp_desc *chunk = xsk_ring_prod__tx_desc(&socket->tx, slot++);
 
-			chunk->addr = (uint64_t)socket->tx_free[UAL_XDP_TX_CHUNKS - ++socket->tx_busy] *
-				      UAL_XDP_CHUNK;
+			chunk->addr =
+				(uint64_t)socket->tx_free[UAL_XDP_TX_CHUNKS - ++socket->tx_busy] *
+				UAL_XDP_CHUNK;
 			chunk->len = ual_min(left, UAL_XDP_CHUNK);
 			memcpy(socket->memory + chunk->addr, from, chunk->len);
 			from += chunk->len;
