@@ -61,7 +61,7 @@ ual_engine_create(const struct ual_engine_config *config)
 	context = &engine->context;
 	/* An interface's timer is armed only if it has a link. */
 	context->timers.heap = ual_engine_alloc(engine, links * (2 + UAL_DEVICE_TIMERS) *
-								sizeof(struct ual_timer *));
+								sizeof(struct ual_timer_slot));
 	if (engine->slots == NULL || engine->links == NULL || engine->peers == NULL ||
 	    context->timers.heap == NULL ||
 	    ual_pool_init(&context->txns, sizeof(struct ual_txn), links * UAL_LINK_MAX_TXNS) < 0 ||

@@ -14,8 +14,14 @@ struct ual_timer {
 	void (*fire)(struct ual_timer *timer);
 };
 
+/** Repeats the time, as timers lie far apart and comparing them would miss the cache. */
+struct ual_timer_slot {
+	uint64_t when;
+	struct ual_timer *timer;
+};
+
 struct ual_timers {
-	struct ual_timer **heap; /**< The owner provides room for every timer. */
+	struct ual_timer_slot *heap; /**< The owner provides room for every timer. */
 	unsigned int count;
 };
 
@@ -38,7 +44,7 @@ ual_timer_arm(struct ual_timers *timers, struct ual_timer *timer, uint64_t when)
 static inline uint64_t
 ual_timers_next(const struct ual_timers *timers)
 {
-	return timers->count == 0 ? UAL_NEVER : timers->heap[0]->when;
+	return timers->count == 0 ? UAL_NEVER : timers->heap[0].when;
 }
 
 /** Fires those that are due. One that arms itself again must name a time after `now`. */

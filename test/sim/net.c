@@ -17,7 +17,7 @@ void
 sim_net_init(struct sim_net *net, uint64_t seed)
 {
 	*net = (struct sim_net){.random = seed};
-	net->events.heap = ual_reserve(MAX_EVENTS * sizeof(struct ual_timer *));
+	net->events.heap = ual_reserve(MAX_EVENTS * sizeof(struct ual_timer_slot));
 	net->stations = calloc(MAX_STATIONS, sizeof(struct sim_station *));
 	SIM_REQUIRE(net->events.heap != NULL && net->stations != NULL);
 }
@@ -26,9 +26,9 @@ void
 sim_net_fini(struct sim_net *net)
 {
 	for (unsigned int i = 0; i < net->events.count; i++)
-		if (net->events.heap[i]->fire == on_arrival)
-			free(UAL_CONTAINER_OF(net->events.heap[i], struct sim_frame, timer));
-	ual_unreserve(net->events.heap, MAX_EVENTS * sizeof(struct ual_timer *));
+		if (net->events.heap[i].timer->fire == on_arrival)
+			free(UAL_CONTAINER_OF(net->events.heap[i].timer, struct sim_frame, timer));
+	ual_unreserve(net->events.heap, MAX_EVENTS * sizeof(struct ual_timer_slot));
 	free(net->stations);
 }
 

@@ -19,7 +19,7 @@ fire(struct ual_timer *fired)
 
 Test(timer, each_fires_once_in_order_at_its_earliest_time)
 {
-	struct ual_timer *heap[TIMERS];
+	struct ual_timer_slot heap[TIMERS];
 	struct ual_timers timers = {.heap = heap};
 	uint64_t seed = 1;
 
