@@ -11,6 +11,8 @@
 #define WIDEST_WINDOW 256
 #define MOST_REQUESTS 16384
 
+#define PREFETCH_AHEAD 4
+
 /* Where one block comes from and goes to. Ranks are ranges. */
 struct route {
 	unsigned int first_reader, end_reader;
@@ -90,6 +92,23 @@ ask(struct ual_step *step, struct ual_switch_port *member, const struct ual_txn 
 	ual_step_ask(step, member, request);
 }
 
+/* The ports of a large group do not stay in cache from one block to the next. */
+static inline void
+prefetch_members(const struct ual_job *job, unsigned int rank, unsigned int end)
+{
+	const struct ual_switch_port *far, *near;
+
+	if (rank + 2 * PREFETCH_AHEAD >= end)
+		return;
+	far = job->group->member[rank + 2 * PREFETCH_AHEAD].port;
+	__builtin_prefetch(&far->link.ready, 1);
+	__builtin_prefetch(&far->link.tl.tx.waiting, 1);
+	__builtin_prefetch(&far->collectives.job_tags_used, 1);
+	__builtin_prefetch((*ual_job_post(job, rank + 2 * PREFETCH_AHEAD))->data);
+	near = job->group->member[rank + PREFETCH_AHEAD].port;
+	__builtin_prefetch(near->link.tl.tx.waiting[UAL_TL_REQUESTS].tail, 1);
+}
+
 static void
 read_next_block(struct ual_step *step)
 {
@@ -103,6 +122,7 @@ read_next_block(struct ual_step *step)
 		const struct ual_txn *post = *ual_job_post(job, rank);
 		struct ual_txn *request = ual_link_new_txn(&member->link);
 
+		prefetch_members(job, rank, route.end_reader);
 		ual_request_read(request, src_of(post, &route), route.bytes);
 		ask(step, member, post, request);
 	}
@@ -135,6 +155,7 @@ write_block(enum ual_isa isa, struct ual_step *step)
 		if (copies && rank == route.first_reader && job->group->count > 1 &&
 		    src_of(post, &route) == dst_of(post, &route))
 			continue;
+		prefetch_members(job, rank, route.end_writer);
 		request = ual_link_new_txn(&member->link);
 		ual_request_write(isa, request, dst_of(post, &route), route.bytes, data);
 		ask(step, member, post, request);
