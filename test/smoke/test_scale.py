@@ -21,19 +21,21 @@ def pages(name):
     return int((POOL / f"{name}_hugepages").read_text()) if POOL.exists() else 0
 
 
-def test_an_all_reduce_among_1024_fits_in_4_gib(ualpod):
-    """Two all-reduces of 1 KiB; with $UALPOD_LONG_TESTS, a whole run at 64 KiB."""
-    long = "UALPOD_LONG_TESTS" in os.environ
-    size = ("-b", "64K", "-e", "64K") if long else ("-b", "1K", "-e", "1K", "-n", 1, "-w", 0)
+def test_a_large_all_reduce_takes_under_4_mib_a_rank(ualpod):
+    """A few among 256; with $UALPOD_LONG_TESTS, a whole run of 64 KiB among 1,024."""
+    if "UALPOD_LONG_TESTS" in os.environ:
+        count, size = 1024, ("-b", "64K", "-e", "64K")
+    else:
+        count, size = 256, ("-b", "8K", "-e", "8K", "-n", 1, "-w", 0)
     # One process has the daemon and the clients, so its peak includes all shared memory.
     peak = ("import resource, subprocess, sys; status = subprocess.call(sys.argv[1:]); "
             "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr); "
             "sys.exit(status)")
-    result = ualpod.run("bench", "allreduce", "--count", 1024, *size, "--json", timeout=550,
+    result = ualpod.run("bench", "allreduce", "--count", count, *size, "--json", timeout=550,
                         prefix=(sys.executable, "-c", peak))
     row, = json.loads(result.stdout)["rows"]
     assert (row["algo"], row["wrong"]) == ("switch", 0)
-    assert int(result.stderr.split()[-1]) * 1024 < 4096 * MIB
+    assert int(result.stderr.split()[-1]) * 1024 < count * 4 * MIB
 
 
 @pytest.mark.parametrize("value, size", [("true", 2 * MIB), ("2M", 2 * MIB), ("1GiB", 1024 * MIB),
