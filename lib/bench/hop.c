@@ -390,7 +390,8 @@ ual_hop_run(const struct ual_hop_config *config, struct ual_report *report, stru
 
 	json_object_set_new(environment, "settings",
 			    json_pack("{sI sI sI}", "ports", (json_int_t)config->ports, "mtu",
-				      (json_int_t)config->mtu, "workers", (json_int_t)config->workers));
+				      (json_int_t)config->mtu, "workers",
+				      (json_int_t)config->workers));
 	result = ual_report_begin(report, environment);
 	if (limit == NULL)
 		result = -ENOMEM;

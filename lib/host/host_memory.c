@@ -99,8 +99,8 @@ make_file(struct ual_host_accel *accel, uint64_t bytes)
 
 	/* The page size is encoded as for mmap(). */
 	if (accel->huge_pages != 0)
-		flags |= MFD_HUGETLB |
-			 (unsigned int)__builtin_ctzll(accel->huge_pages) << MAP_HUGE_SHIFT;
+		flags |= MFD_HUGETLB | (unsigned int)__builtin_ctzll(accel->huge_pages)
+					       << MAP_HUGE_SHIFT;
 	snprintf(name, sizeof(name), "ualpod-accelerator-%u", accel->id);
 	accel->memory_fd = memfd_create(name, flags);
 	if (accel->memory_fd < 0 || ftruncate(accel->memory_fd, (off_t)bytes) < 0)
@@ -155,11 +155,12 @@ ual_host_memory_open(const struct ual_host *host, struct ual_host_accel *accel,
 	if (accel->huge_pages != 0 && cause != EMFILE)
 		return explain_huge_pages(host, accel, cause, error);
 	if (cause == ENOMEM)
-		return ual_error_set(error, -cause,
-				     "there is no address space for the %s of accelerator %u; lower "
-				     "'memory', give this host fewer accelerators, or raise "
-				     "'ulimit -v'",
-				     ual_format_size(pod->memory).text, accel->id);
+		return ual_error_set(
+			error, -cause,
+			"there is no address space for the %s of accelerator %u; lower "
+			"'memory', give this host fewer accelerators, or raise "
+			"'ulimit -v'",
+			ual_format_size(pod->memory).text, accel->id);
 	errno = cause;
 	return ual_error_errno(error, "cannot make the memory of accelerator %u", accel->id);
 }

@@ -33,7 +33,8 @@ Test(scale, idle_links_send_only_keep_alives)
 {
 	const unsigned int count = UAL_MAX_ACCELERATORS, idle_ends = 2 * (count - 2);
 	struct sim *two = sim_start(&(struct sim_config){.accelerators = 2, .per_host = 2});
-	struct sim *many = sim_start(&(struct sim_config){.accelerators = count, .per_host = count});
+	struct sim *many =
+		sim_start(&(struct sim_config){.accelerators = count, .per_host = count});
 	uint64_t alone = bytes_written(two), among, frames;
 
 	sim_run(many, 250 * UAL_MS);
