@@ -28,8 +28,8 @@ def test_traffic_collectives_clients_and_status_together(ualpod):
 
     def traffic():
         for kind in ("write", "read"):
-            bench(kind, "--ranks", "0-1", "--bidirectional", "-s", "20K", "-n", 20)
-        bench("atomic", "--ranks", "0-1", "-n", 50)
+            bench(kind, "--as", 0, "--peer", 1, "-s", "20K", "-n", 20)
+        bench("atomic", "--as", 1, "--peer", 0, "-n", 50)
 
     def collectives():
         for algo in ("switch", "ring"):
