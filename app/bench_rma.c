@@ -1,21 +1,48 @@
 /* bench write, read and atomic. */
+#include <stdlib.h>
+
 #include "bench.h"
 #include "bench/rma.h"
 #include "upli/upli.h"
 
 #define WHERE_IT_RUNS \
-	"Each even rank sends to the next. With no daemon, runs on a pod of its own.\n" \
+	"Each even rank sends to the next, or in an incast all send to the last. The report\n" \
+	"names what limited the run. With no daemon, runs on a pod of its own.\n" \
 	"With one, start the same command on every host; or give --as and --peer,\n" \
 	"and the peer's host runs nothing."
 
 static const char *const atomic_names[] = {"fetch_and_add", "cmp_and_swap", NULL};
+
+/* In the order of enum ual_progress_mode. */
+static const char *const progress_names[] = {"auto", "on", "off", NULL};
+
+/* 2.5, 2.5G, 400Mb/s or 100kbps. Returns 0 if it is no such thing, or absurd. */
+static double
+parse_gbps(const char *text)
+{
+	char *unit;
+	double gbps = strtod(text, &unit);
+
+	if (*unit != '\0') {
+		if (strchr("kK", *unit) != NULL)
+			gbps /= 1e6;
+		else if (strchr("mM", *unit) != NULL)
+			gbps /= 1e3;
+		else if (strchr("gG", *unit) == NULL)
+			return 0;
+		if (unit[1] != '\0' && strcmp(unit + 1, "b/s") != 0 && strcmp(unit + 1, "bps") != 0)
+			return 0;
+	}
+	return gbps >= 1e-6 && gbps <= 1e5 ? gbps : 0;
+}
 
 static int
 parse(struct bench *bench, struct ual_rma_config *config, int argc, char **argv,
       const struct cli_usage *usage)
 {
 	bool duration_given = false;
-	int status, atomic = 0;
+	int status, atomic = 0, pattern = UAL_RMA_PAIRS, progress = UAL_PROGRESS_AUTO;
+	const char *rate = NULL;
 	const struct cli_option options[] = {
 		{"iters", 'n', .number = &config->iterations, .min = 1, .max = UINT32_MAX,
 		 .help = "operations for each size and sender"},
@@ -25,6 +52,13 @@ parse(struct bench *bench, struct ual_rma_config *config, int argc, char **argv,
 		{"tx-depth", 't', .number = &config->depth, .min = 1, .max = UALPOD_DEPTH,
 		 .help = "operations in flight for each sender; default 2048"},
 		{"bidirectional", .flag = &config->bidirectional, .help = "every rank sends"},
+		{"pattern", .choice = &pattern, .choices = ual_rma_pattern_names,
+		 .help = "who sends to whom; default pairs"},
+		{"rate", .string = &rate, .value = "GBPS",
+		 .help = "the payload that each sender offers, as 2.5 or 400M; default: all it "
+			 "can"},
+		{"progress", .choice = &progress, .choices = progress_names,
+		 .help = "show progress on standard error; default auto: in a terminal"},
 		{"as", .number = &config->as, .max = UAL_MAX_ACCELERATORS - 1, .value = "ID",
 		 .help = "the only sender, a local accelerator"},
 		{"peer", .number = &config->peer, .max = UAL_MAX_ACCELERATORS - 1, .value = "ID",
@@ -47,6 +81,15 @@ parse(struct bench *bench, struct ual_rma_config *config, int argc, char **argv,
 		return cli_usage_error("--span needs --addr");
 	if (bench->team.ranks.count != 0 && ual_rma_names_a_pair(config))
 		return cli_usage_error("give --ranks, or --as, --peer and --addr, not both");
+	if (pattern == UAL_RMA_INCAST && config->bidirectional)
+		return cli_usage_error("an incast goes one way; leave out --bidirectional");
+	config->offered_gbps = rate != NULL ? parse_gbps(rate) : 0;
+	if (rate != NULL && config->offered_gbps == 0)
+		return cli_usage_error("--rate: '%s' is not a rate from 1k to 100000G; give Gb/s, "
+				       "as in 2.5, or bits a second with k, M or G",
+				       rate);
+	config->pattern = pattern;
+	config->progress = progress;
 	if (atomic != 0)
 		config->op = UAL_FLOW_CAS;
 	config->sweep = bench->sweep;
@@ -61,7 +104,7 @@ measure(struct bench *bench, struct ual_rma_config *config)
 	int result = ual_rma_check(config, &error);
 
 	if (result == 0)
-		result = bench_start_pod(bench, ual_rma_window(config, 1), &error);
+		result = bench_start_pod(bench, ual_rma_room(config, bench->count), &error);
 	config->team = bench->team;
 	if (result == 0)
 		result = ual_rma_run(config, &bench->report, &error);
@@ -94,7 +137,8 @@ bench_write(int argc, char **argv)
 {
 	static const struct cli_usage usage = {
 		"Measures writes, by default of 8 bytes to 1 MiB.\n" WHERE_IT_RUNS,
-		"ualpod bench write -s 256 --bidirectional --count 8",
+		"ualpod bench write -s 256 --bidirectional --count 8\n"
+		"ualpod bench write -s 64K --pattern incast --rate 0.5 -D 5s --count 9",
 	};
 
 	return run(argc, argv, &usage, UAL_FLOW_WRITE, 1 << 20);

@@ -6,8 +6,10 @@
 static const struct cli_command commands[] = {
 	{"demo", cmd_demo, "run checked traffic on a small pod in this process"},
 	{"check", cmd_check, "validate a pod file"},
+	{"doctor", cmd_doctor, "check this machine against a pod file"},
 	{"run", cmd_run, "run a host of a pod"},
 	{"status", cmd_status, "show a daemon's links and counters"},
+	{"top", cmd_top, "watch a daemon's rates and load"},
 	{"put", cmd_put, "write a file into a peer's memory"},
 	{"get", cmd_get, "read a peer's memory"},
 	{"ping", cmd_ping, "check that peers answer, and how fast"},

@@ -7,6 +7,7 @@ app_sources = files(
   'check.c',
   'cli.c',
   'demo.c',
+  'doctor.c',
   'export.c',
   'main.c',
   'ping.c',
@@ -14,6 +15,8 @@ app_sources = files(
   'run.c',
   'socket.c',
   'status.c',
+  'terminal.c',
+  'top.c',
   'transfer.c',
 )
 

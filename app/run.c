@@ -8,6 +8,7 @@
 #include "commands.h"
 #include "control/client.h"
 #include "daemon.h"
+#include "doctor/doctor.h"
 #include "util/clock.h"
 #include "util/log.h"
 #include "util/notify.h"
@@ -145,6 +146,8 @@ run_host(const char *path, struct ual_daemon_config config, const struct ual_ids
 			 config.host.name);
 		config.socket_path = socket_path;
 	}
+
+	ual_doctor_warn_of_routes(pod, config.host.name, "");
 
 	int status = serve(&config);
 

@@ -10,12 +10,14 @@ foreach dir : [
   'client', # Shares sources with collective.
   'control',
   'dl',
+  'doctor',
   'engine',
   'host',
   'link',
   'pod',
   'switch',
   'tl',
+  'top',
   'upli',
   'util',
 ]

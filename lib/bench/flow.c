@@ -14,16 +14,17 @@ ual_flow_open(struct ual_flow *flow, uint64_t seed, struct ual_error *error)
 {
 	uint64_t sink_bytes = ual_align_up(flow->window, UAL_FLOW_SLOT_ALIGN);
 	uint64_t pattern_bytes = sink_bytes + SHIFTS * SHIFT_BYTES;
-	uint64_t uses_bytes = flow->depth * sizeof(*flow->uses);
+	uint64_t slots_bytes = flow->depth * (sizeof(*flow->uses) + sizeof(*flow->idle));
 	void *space;
 	int result =
-		ualpod_alloc_staging(flow->dev, sink_bytes + pattern_bytes + uses_bytes, &space);
+		ualpod_alloc_staging(flow->dev, sink_bytes + pattern_bytes + slots_bytes, &space);
 
 	if (result < 0)
 		return ual_client_result(result, error);
 	flow->sink = space;
 	flow->pattern = flow->sink + sink_bytes;
 	flow->uses = (uint64_t *)(flow->pattern + pattern_bytes);
+	flow->idle = (uint32_t *)(flow->uses + flow->depth);
 	for (uint64_t i = 0; i < pattern_bytes; i += ELEMENT)
 		ual_store64(flow->pattern + i, ual_random(&seed) | UINT64_C(0x0101010101010101));
 	return 0;
@@ -201,13 +202,22 @@ ual_flow_once(struct ual_flow *flow, uint64_t *ns, struct ual_error *error)
 int
 ual_flow_start(struct ual_flow *flow, uint64_t count, struct ual_error *error)
 {
-	int result = 0;
-
 	flow->posted = 0;
 	flow->completed = 0;
-	flow->limit = count;
-	for (size_t slot = 0; slot < ual_min(flow->slots, count) && result == 0; slot++)
-		result = post(flow, slot, error);
+	flow->idle_count = flow->slots;
+	for (unsigned int i = 0; i < flow->slots; i++)
+		flow->idle[i] = flow->slots - 1 - i;
+	return ual_flow_extend(flow, count, error);
+}
+
+int
+ual_flow_extend(struct ual_flow *flow, uint64_t limit, struct ual_error *error)
+{
+	int result = 0;
+
+	flow->limit = limit;
+	while (result == 0 && flow->posted < limit && flow->idle_count > 0)
+		result = post(flow, flow->idle[--flow->idle_count], error);
 	return result;
 }
 
@@ -222,6 +232,8 @@ ual_flow_poll(struct ual_flow *flow, struct ual_error *error)
 
 		if (result == 0 && flow->posted < flow->limit)
 			result = post(flow, slot_of(flow, &done[i]), error);
+		else
+			flow->idle[flow->idle_count++] = slot_of(flow, &done[i]);
 		if (result < 0)
 			return result;
 	}

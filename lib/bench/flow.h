@@ -44,6 +44,8 @@ struct ual_flow {
 	uint8_t *pattern; /**< Random odd bytes, so no element of it is zero. */
 	uint8_t *sink;    /**< Where each slot's reads and old values land. */
 	uint64_t *uses;   /**< How many operations each slot has completed. */
+	uint32_t *idle;   /**< A stack of the slots that the stream is not using. */
+	unsigned int idle_count;
 };
 
 /** Allocates from the handle, which releases all that with itself. */
@@ -57,6 +59,9 @@ int ual_flow_once(struct ual_flow *flow, uint64_t *ns, struct ual_error *error);
 
 /** Starts `count` operations, as many at a time as there are slots. */
 int ual_flow_start(struct ual_flow *flow, uint64_t count, struct ual_error *error);
+
+/** Lets the stream go on to `limit` operations, and posts as many as there are idle slots for. */
+int ual_flow_extend(struct ual_flow *flow, uint64_t limit, struct ual_error *error);
 
 /** Collects what has completed and posts more. Returns how many completed. */
 int ual_flow_poll(struct ual_flow *flow, struct ual_error *error);

@@ -257,6 +257,24 @@ ual_meeting_sum(struct ual_meeting *meeting, double *values, unsigned int count,
 	return result;
 }
 
+int
+ual_meeting_max(struct ual_meeting *meeting, double *values, unsigned int *where,
+		unsigned int count, struct ual_error *error)
+{
+	int result = meeting->party_count > 0 ? exchange(meeting, values, count, error) : 0;
+
+	for (unsigned int i = 0; i < count && result == 0; i++) {
+		where[i] = ualpod_id(meeting->dev);
+		for (unsigned int party = 0; party < meeting->party_count; party++) {
+			if (party > 0 && values_from(meeting, party)[i] <= values[i])
+				continue;
+			values[i] = values_from(meeting, party)[i];
+			where[i] = meeting->parties[party].speaker;
+		}
+	}
+	return result;
+}
+
 static int
 agree(struct ual_meeting *meeting, const json_t *settings, struct ual_error *error)
 {

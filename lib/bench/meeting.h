@@ -30,5 +30,12 @@ int ual_meeting_open(struct ual_team *team, const json_t *settings, uint64_t *bu
 int ual_meeting_sum(struct ual_meeting *meeting, double *values, unsigned int count,
 		    struct ual_error *error);
 
+/**
+ * Likewise by their maxima. For each, `where` gets the accelerator through which the process that
+ * had it talks.
+ */
+int ual_meeting_max(struct ual_meeting *meeting, double *values, unsigned int *where,
+		    unsigned int count, struct ual_error *error);
+
 /** Takes NULL. The accelerators' memory is released with the team. */
 void ual_meeting_close(struct ual_meeting *meeting);

@@ -1,6 +1,7 @@
 #include "bench/report.h"
 
 #include <errno.h>
+#include <stdarg.h>
 
 #define REAL_DIGITS 6
 
@@ -96,6 +97,20 @@ ual_report_add(struct ual_report *report, json_t *row)
 	fputc('\n', report->out);
 	fflush(report->out);
 	return 0;
+}
+
+void
+ual_report_note(const struct ual_report *report, const char *format, ...)
+{
+	va_list list;
+
+	if (report->json)
+		return;
+	fputs("# ", report->out);
+	va_start(list, format);
+	vfprintf(report->out, format, list);
+	va_end(list);
+	fputc('\n', report->out);
 }
 
 void

@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 #include "util/common.h"
+#include "util/error.h"
 
 /** Shows one member of each row. A table of columns ends with {0}. */
 struct ual_column {
@@ -32,6 +33,10 @@ struct ual_report {
 /* These two take over the reference that they are given, and return -ENOMEM if it is NULL. */
 int ual_report_begin(struct ual_report *report, json_t *environment);
 int ual_report_add(struct ual_report *report, json_t *row);
+
+/** Prints a comment line in the table. A JSON document has none. */
+void ual_report_note(const struct ual_report *report, const char *format, ...)
+	ual_printf_like(2, 3);
 
 /** Prints the JSON document if `complete`, and frees the report, which need not have begun. */
 void ual_report_end(struct ual_report *report, bool complete);

@@ -6,6 +6,7 @@
 
 #include "bench/wire.h"
 #include "util/clock.h"
+#include "util/json.h"
 #include "util/log.h"
 
 #define MIB (UINT64_C(1) << 20)
@@ -20,6 +21,8 @@ static const char *const op_names[] = {
 	[UAL_FLOW_FETCH_ADD] = "fetch_and_add",
 	[UAL_FLOW_CAS] = "cmp_and_swap",
 };
+
+const char *const ual_rma_pattern_names[] = {"pairs", "incast", NULL};
 
 int
 ual_rma_check(const struct ual_rma_config *config, struct ual_error *error)
@@ -41,13 +44,23 @@ ual_rma_check(const struct ual_rma_config *config, struct ual_error *error)
 	return 0;
 }
 
-uint64_t
-ual_rma_window(const struct ual_rma_config *config, unsigned int ranks)
+static uint64_t
+wanted_window(const struct ual_rma_config *config, unsigned int ranks)
 {
 	uint64_t slot = ual_align_up(ual_sweep_last(&config->sweep), UAL_FLOW_SLOT_ALIGN);
 	uint64_t limit = ual_min(WINDOW_LIMIT, ALL_WINDOWS_LIMIT / ranks);
 
 	return ual_max(slot, ual_min(slot * config->depth, limit));
+}
+
+uint64_t
+ual_rma_room(const struct ual_rma_config *config, unsigned int count)
+{
+	uint64_t slot = ual_align_up(ual_sweep_last(&config->sweep), UAL_FLOW_SLOT_ALIGN);
+
+	if (config->pattern != UAL_RMA_INCAST)
+		return wanted_window(config, 1);
+	return ual_max(ALL_WINDOWS_LIMIT, slot * count);
 }
 
 /* How large a window can be allocated, leaving space for a meeting. */
@@ -109,6 +122,11 @@ choose_ends(struct ual_rma *rma, struct ual_error *error)
 			error, -EINVAL,
 			"a one-sided run cannot be bidirectional; leave out --as, --peer "
 			"and --addr, and start the same command on each host");
+	if (pair && config->pattern == UAL_RMA_INCAST)
+		return ual_error_set(
+			error, -EINVAL,
+			"an incast needs buffers at its target; leave out --as, --peer "
+			"and --addr, and keep 'open_memory' below 'memory'");
 	return 0;
 }
 
@@ -127,6 +145,13 @@ size_window(struct ual_rma *rma, struct ual_error *error)
 		room = ualpod_open_bytes(dev);
 		config->addr = 0;
 		cure = "export more than open_memory on its host and give --addr";
+	} else if (config->pattern == UAL_RMA_INCAST) {
+		if (rma->team.ids.count < 2)
+			return ual_error_set(error, -EINVAL,
+					     "an incast needs a sender and a target; give it two "
+					     "ranks or more");
+		room = room / (rma->team.ids.count - 1) / UAL_FLOW_SLOT_ALIGN * UAL_FLOW_SLOT_ALIGN;
+		cure = "fewer senders, or raise 'memory' in the pod file";
 	}
 	if (config->fit_sweep)
 		config->sweep.max = ual_max(config->sweep.min, ual_min(config->sweep.max, room));
@@ -135,15 +160,40 @@ size_window(struct ual_rma *rma, struct ual_error *error)
 				     "the target has room for %s, not %s; use smaller sizes, or %s",
 				     ual_format_size(room).text,
 				     ual_format_size(ual_sweep_last(&config->sweep)).text, cure);
-	rma->window = ual_min(ual_rma_window(config, rma->team.ids.count), room);
+	rma->window = ual_min(wanted_window(config, rma->team.ids.count), room);
 	return 0;
 }
 
-/* Each sender writes to the next rank, so no rank has two senders. */
 static bool
 sends(const struct ual_rma *rma, unsigned int rank)
 {
+	if (rma->config.pattern == UAL_RMA_INCAST)
+		return rank + 1 < rma->team.ids.count;
 	return rma->config.bidirectional || rank % 2 == 0;
+}
+
+/* An incast's senders have windows side by side, in the order of their ranks. */
+static uint64_t
+incast_offset(const struct ual_rma *rma, unsigned int rank)
+{
+	return rank * ual_align_up(rma->window, UAL_FLOW_SLOT_ALIGN);
+}
+
+static int
+offer_incast_windows(struct ual_rma *rma, uint64_t *windows, struct ual_error *error)
+{
+	const struct ual_rank *last = &rma->team.local[rma->team.local_count - 1];
+	uint64_t bytes = incast_offset(rma, last->rank);
+	void *buffer;
+	int result;
+
+	if (sends(rma, last->rank))
+		return 0;
+	result = ualpod_alloc(last->dev, bytes, &buffer, &windows[last->rank]);
+	if (result == 0)
+		result =
+			ualpod_export(last->dev, buffer, bytes, UALPOD_EVERYONE, UALPOD_READ_WRITE);
+	return ual_client_result(result, error);
 }
 
 static int
@@ -152,6 +202,8 @@ offer_windows(struct ual_rma *rma, uint64_t *windows, struct ual_error *error)
 	const struct ual_team *team = &rma->team;
 	int result = 0;
 
+	if (rma->config.pattern == UAL_RMA_INCAST)
+		return offer_incast_windows(rma, windows, error);
 	for (unsigned int i = 0; i < team->local_count && result == 0; i++) {
 		unsigned int sender = (team->local[i].rank + team->ids.count - 1) % team->ids.count;
 
@@ -207,7 +259,10 @@ open_flows(struct ual_rma *rma, const uint64_t *windows, struct ual_error *error
 		return ual_error_set(error, -ENOMEM, "out of memory");
 	for (unsigned int i = 0; i < team->local_count && result == 0; i++) {
 		const struct ual_rank *rank = &team->local[i];
-		unsigned int target = (rank->rank + 1) % team->ids.count;
+		bool incast = rma->config.pattern == UAL_RMA_INCAST;
+		unsigned int target =
+			incast ? team->ids.count - 1 : (rank->rank + 1) % team->ids.count;
+		uint64_t addr = windows[target] + (incast ? incast_offset(rma, rank->rank) : 0);
 
 		if (!sends(rma, rank->rank))
 			continue;
@@ -215,7 +270,7 @@ open_flows(struct ual_rma *rma, const uint64_t *windows, struct ual_error *error
 			.dev = rank->dev,
 			.peer = rma->one_sided ? rma->pair[1] : team->ids.id[target],
 			.op = rma->config.op,
-			.addr = rma->one_sided ? rma->config.addr : windows[target],
+			.addr = rma->one_sided ? rma->config.addr : addr,
 			.window = rma->window,
 			.depth = rma->config.depth,
 		};
@@ -230,14 +285,16 @@ describe_settings(const struct ual_rma *rma)
 	const struct ual_rma_config *config = &rma->config;
 	bool timed = config->iterations == 0;
 
-	return json_pack("{ss sI sI sI sI so sb}", "operation", op_names[config->op], "min_bytes",
-			 (json_int_t)config->sweep.min, "max_bytes",
+	return json_pack("{ss sI sI sI sI so sb ss so*}", "operation", op_names[config->op],
+			 "min_bytes", (json_int_t)config->sweep.min, "max_bytes",
 			 (json_int_t)ual_sweep_last(&config->sweep), "factor",
 			 (json_int_t)config->sweep.factor, "depth", (json_int_t)config->depth,
 			 timed ? "duration" : "iterations",
 			 timed ? json_string(ual_format_duration(config->duration).text)
 			       : json_integer((json_int_t)config->iterations),
-			 "bidirectional", config->bidirectional);
+			 "bidirectional", config->bidirectional, "pattern",
+			 ual_rma_pattern_names[config->pattern], "rate_gbps",
+			 config->offered_gbps > 0 ? json_real(config->offered_gbps) : NULL);
 }
 
 static int
@@ -280,20 +337,44 @@ set_up(struct ual_rma *rma, struct ual_report *report, struct ual_error *error)
 	return result;
 }
 
+/* What the table has no column for, of its last row. */
+static void
+print_notes(const struct ual_report *report, const json_t *row)
+{
+	struct ual_text size = ual_format_size(ual_json_number(row, "bytes"));
+
+	if (ual_json_number(row, "senders") > 1)
+		ual_report_note(report, "at %s, each of %" PRIu64 " senders had %.3f to %.3f Gb/s",
+				size.text, ual_json_number(row, "senders"),
+				json_real_value(json_object_get(row, "slowest_gbps")),
+				json_real_value(json_object_get(row, "fastest_gbps")));
+	ual_report_note(report, "limit at %s: %s: %s", size.text, ual_json_text(row, "limit"),
+			ual_json_text(row, "limit_reason"));
+}
+
 static int
 sweep_sizes(struct ual_rma *rma, struct ual_report *report, struct ual_error *error)
 {
 	const struct ual_sweep *sweep = &rma->config.sweep;
+	unsigned int count = 0, done = 0;
+	json_t *row = NULL;
 
+	for (uint64_t bytes = sweep->min; bytes != 0; bytes = ual_sweep_next(sweep, bytes))
+		count++;
+	ual_progress_init(&rma->progress, rma->config.progress);
 	for (uint64_t bytes = sweep->min; bytes != 0; bytes = ual_sweep_next(sweep, bytes)) {
-		json_t *row;
-		int result = ual_rma_measure(rma, bytes, &row, error);
+		int result;
 
+		ual_progress_step(&rma->progress, "[%u/%u] %s", ++done, count,
+				  ual_format_size(bytes).text);
+		result = ual_rma_measure(rma, bytes, &row, error);
+		ual_progress_clear(&rma->progress);
 		if (result < 0)
 			return result;
 		if (ual_report_add(report, row) < 0)
 			return ual_error_set(error, -ENOMEM, "out of memory");
 	}
+	print_notes(report, row);
 	return 0;
 }
 

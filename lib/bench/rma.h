@@ -5,12 +5,21 @@
 #pragma once
 
 #include "bench/flow.h"
+#include "bench/progress.h"
 #include "bench/report.h"
 #include "bench/sweep.h"
 #include "bench/team.h"
 
 /** The largest operation. Two windows of it fit in an accelerator's staging space. */
 #define UAL_RMA_MAX_BYTES (UINT64_C(256) << 20)
+
+enum ual_rma_pattern {
+	UAL_RMA_PAIRS,  /**< Each even rank to the next; or every rank, if bidirectional. */
+	UAL_RMA_INCAST, /**< All the others to the last rank. */
+};
+
+/** Ends in NULL. */
+extern const char *const ual_rma_pattern_names[];
 
 struct ual_rma_config {
 	struct ual_team_config team;
@@ -21,6 +30,9 @@ struct ual_rma_config {
 	uint64_t duration;
 	uint64_t depth;
 	bool bidirectional;
+	enum ual_rma_pattern pattern;
+	double offered_gbps; /**< Of payload, by each sender; 0 for as much as it can. */
+	enum ual_progress_mode progress;
 
 	/* Any of these selects one sender and one target in place of `team.ranks`. */
 	uint64_t as;   /**< Or UAL_NO_ID. */
@@ -40,8 +52,8 @@ ual_rma_names_a_pair(const struct ual_rma_config *config)
 /** Refuses sizes that the operation does not have. */
 int ual_rma_check(const struct ual_rma_config *config, struct ual_error *error);
 
-/** How much of each target's memory the benchmark would like to use. */
-uint64_t ual_rma_window(const struct ual_rma_config *config, unsigned int ranks);
+/** How much of a target's memory the benchmark may want, in a pod of `count` accelerators. */
+uint64_t ual_rma_room(const struct ual_rma_config *config, unsigned int count);
 
 /** Begins the report and adds a row for each size. The caller ends it. */
 int ual_rma_run(const struct ual_rma_config *config, struct ual_report *report,

@@ -1,18 +1,18 @@
 #include "bench/rma_internal.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 
+#include "bench/limit.h"
 #include "bench/stats.h"
 #include "bench/wire.h"
+#include "control/client.h"
 #include "util/clock.h"
 
 #define WARM_UPS 3
 #define MIN_SAMPLES 10
 #define MAX_SAMPLES 1000000
-#define PEAK_INTERVAL (10 * UAL_MS)
-#define PEAK_MIN_ROUNDS \
-	4 /* Of all slots in an interval, so that a burst is not taken for a rate. */
 
 /* clang-format off */
 const struct ual_column ual_rma_columns[] = {
@@ -30,6 +30,7 @@ const struct ual_column ual_rma_columns[] = {
 	{"max_us",        "t_max",      "[us]",     8,  1},
 	{"wire_bytes",    "wire",       "[B/op]",   10, 0},
 	{"tl_efficiency", "TL eff",     NULL,       6,  3},
+	{"limit",         "limit",      NULL,       10, 0},
 	{"wrong",         "wrong",      NULL,       5,  0},
 	{0},
 };
@@ -40,6 +41,7 @@ struct tally {
 	struct ual_stats latency; /* These three come from rank 0 alone. */
 	double samples;
 	double depth;
+	double senders;
 	double operations;
 	double rate; /* Operations a second. */
 	double peak_rate;
@@ -47,21 +49,12 @@ struct tally {
 	struct ual_wire wire;
 };
 
-struct stream {
-	struct ual_flow *flows;
-	uint64_t deadline;
-	uint64_t completed;
-	uint64_t slots;
-	uint64_t interval_start;
-	uint64_t interval_completed;
-	double peak_rate;
+/* Likewise, but of these the largest counts. */
+struct extremes {
+	struct ual_pressure pressure; /* First, so that it is indexed as they are. */
+	double fastest_rate;
+	double negated_slowest_rate;
 };
-
-static double
-per_second(uint64_t count, uint64_t ns)
-{
-	return (double)count * (double)UAL_SECOND / (double)ual_max(ns, 1);
-}
 
 static int
 barrier(struct ual_rma *rma, struct ual_error *error)
@@ -92,72 +85,44 @@ measure_latency(const struct ual_rma_config *config, struct ual_flow *flow, stru
 	return result;
 }
 
-static void
-note_peak(struct stream *stream, uint64_t now)
-{
-	uint64_t count = stream->completed - stream->interval_completed;
-	double rate;
-
-	if (now - stream->interval_start < PEAK_INTERVAL || count < PEAK_MIN_ROUNDS * stream->slots)
-		return;
-	rate = per_second(count, now - stream->interval_start);
-	if (rate > stream->peak_rate)
-		stream->peak_rate = rate;
-	stream->interval_start = now;
-	stream->interval_completed = stream->completed;
-}
-
 static int
-step_stream(void *arg, unsigned int index, struct ual_error *error)
+stream_and_watch(struct ual_rma *rma, uint64_t bytes, struct tally *tally,
+		 struct extremes *extremes, struct ual_error *error)
 {
-	struct stream *stream = arg;
-	struct ual_flow *flow = &stream->flows[index];
-	uint64_t now;
-	int count;
+	struct ual_stream_result stream = {0};
+	json_t *before = NULL, *after = NULL;
+	int result = ual_control_call(rma->team.control, "status", NULL, &before, error);
+	uint64_t start, ns;
 
-	if (flow->dev == NULL)
-		return UAL_STEP_FINISHED;
-	count = ual_flow_poll(flow, error);
-	if (count <= 0)
-		return count < 0 ? count : UAL_STEP_WAITING;
-	now = ual_clock_now();
-	stream->completed += count;
-	note_peak(stream, now);
-	if (now >= stream->deadline)
-		flow->limit = flow->posted;
-	return flow->completed == flow->posted ? UAL_STEP_FINISHED : UAL_STEP_PROGRESS;
-}
-
-static int
-run_stream(struct ual_rma *rma, struct tally *tally, struct ual_error *error)
-{
-	uint64_t iterations = rma->config.iterations, start = ual_clock_now();
-	struct stream stream = {
-		.flows = rma->flows,
-		.deadline = iterations == 0 ? start + rma->config.duration : UAL_NEVER,
-		.interval_start = start,
-	};
-	int result = 0;
-
-	for (unsigned int i = 0; i < rma->team.local_count && result == 0; i++) {
-		struct ual_flow *flow = &rma->flows[i];
-
-		if (flow->dev != NULL)
-			result = ual_flow_start(flow, iterations == 0 ? UINT64_MAX : iterations,
-						error);
-		stream.slots += flow->slots;
-	}
 	if (result == 0)
-		result = ual_team_drive(&rma->team, step_stream, &stream, error);
-	tally->operations = (double)stream.completed;
-	tally->rate = per_second(stream.completed, ual_clock_now() - start);
-	tally->peak_rate = stream.peak_rate > tally->rate ? stream.peak_rate : tally->rate;
+		result = barrier(rma, error);
+	start = ual_clock_now();
+	if (result == 0)
+		result = ual_rma_stream(rma, bytes, &stream, error);
+	if (result == 0)
+		result = barrier(rma, error);
+	ns = ual_clock_now() - start; /* A host that only receives has no stream to time. */
+	if (result == 0)
+		result = ual_control_call(rma->team.control, "status", NULL, &after, error);
+	if (result == 0)
+		ual_pressure_measure(&extremes->pressure, before, after, ns);
+	json_decref(before);
+	json_decref(after);
+
+	tally->senders = stream.senders;
+	tally->operations = (double)stream.operations;
+	tally->rate = stream.rate;
+	tally->peak_rate = stream.peak_rate;
+	extremes->pressure.of[UAL_LIMIT_CLIENT] = stream.client_load;
+	extremes->fastest_rate = stream.fastest_rate;
+	extremes->negated_slowest_rate = -stream.slowest_rate;
 	return result;
 }
 
 /* The barriers keep all other traffic out of what is counted, and all of the stream's in. */
 static int
-measure_bandwidth(struct ual_rma *rma, struct tally *tally, struct ual_error *error)
+measure_bandwidth(struct ual_rma *rma, uint64_t bytes, struct tally *tally,
+		  struct extremes *extremes, struct ual_error *error)
 {
 	int absent = rma->one_sided && rma->pair[0] != rma->pair[1] ? rma->pair[1] : -1;
 	struct ual_wire before = {0};
@@ -166,11 +131,7 @@ measure_bandwidth(struct ual_rma *rma, struct tally *tally, struct ual_error *er
 	if (result == 0)
 		result = ual_wire_read(&rma->team, absent, &before, error);
 	if (result == 0)
-		result = barrier(rma, error);
-	if (result == 0)
-		result = run_stream(rma, tally, error);
-	if (result == 0)
-		result = barrier(rma, error);
+		result = stream_and_watch(rma, bytes, tally, extremes, error);
 	if (result == 0)
 		result = ual_wire_read(&rma->team, absent, &tally->wire, error);
 	ual_wire_subtract(&tally->wire, &before);
@@ -205,6 +166,35 @@ make_row(uint64_t bytes, const struct tally *tally)
 	/* clang-format on */
 }
 
+/* Adds what limited the stream, and how evenly the senders fared. */
+static int
+judge_row(struct ual_rma *rma, json_t *row, uint64_t bytes, const struct tally *tally,
+	  const struct extremes *ours, struct ual_error *error)
+{
+	union {
+		struct extremes extremes;
+		double values[sizeof(struct extremes) / sizeof(double)];
+	} max = {*ours};
+	double gigabits = (double)bytes * 8 / 1e9;
+	double offered = rma->config.offered_gbps * tally->senders;
+	unsigned int where[UAL_DIM(max.values)];
+	int result = ual_meeting_max(rma->meeting, max.values, where, UAL_DIM(where), error);
+
+	if (result < 0)
+		return result;
+	if (offered > 0)
+		max.extremes.pressure.of[UAL_LIMIT_OFFERED] =
+			fmin(tally->rate * gigabits / offered, 1);
+	if (json_object_update_new(
+		    row, json_pack("{sI sf sf so?}", "senders", (json_int_t)tally->senders,
+				   "slowest_gbps", -max.extremes.negated_slowest_rate * gigabits,
+				   "fastest_gbps", max.extremes.fastest_rate * gigabits,
+				   "offered_gbps", offered > 0 ? json_real(offered) : NULL)) < 0 ||
+	    json_object_update_new(row, ual_limit_to_json(&max.extremes.pressure, where)) < 0)
+		return ual_error_set(error, -ENOMEM, "out of memory");
+	return 0;
+}
+
 int
 ual_rma_measure(struct ual_rma *rma, uint64_t bytes, json_t **row, struct ual_error *error)
 {
@@ -212,9 +202,11 @@ ual_rma_measure(struct ual_rma *rma, uint64_t bytes, json_t **row, struct ual_er
 		struct tally tally;
 		double values[sizeof(struct tally) / sizeof(double)];
 	} sum = {0};
+	struct extremes extremes = {0};
 	int result = 0;
 
 	_Static_assert(UAL_DIM(sum.values) <= UAL_MEETING_VALUES, "a tally fits in one message");
+	ual_progress_show(&rma->progress, "latency");
 	for (unsigned int i = 0; i < rma->team.local_count && result == 0; i++)
 		if (rma->flows[i].dev != NULL)
 			result = ual_flow_prepare(&rma->flows[i], bytes, error);
@@ -223,7 +215,9 @@ ual_rma_measure(struct ual_rma *rma, uint64_t bytes, json_t **row, struct ual_er
 	if (result == 0 && rma->team.local[0].rank == 0)
 		result = measure_latency(&rma->config, &rma->flows[0], &sum.tally, error);
 	if (result == 0)
-		result = measure_bandwidth(rma, &sum.tally, error);
+		result = measure_bandwidth(rma, bytes, &sum.tally, &extremes, error);
+	if (result == 0)
+		ual_progress_show(&rma->progress, "checking");
 	for (unsigned int i = 0; i < rma->team.local_count && result == 0; i++) {
 		if (rma->flows[i].dev != NULL)
 			result = ual_flow_verify(&rma->flows[i], error);
@@ -231,7 +225,11 @@ ual_rma_measure(struct ual_rma *rma, uint64_t bytes, json_t **row, struct ual_er
 	}
 	if (result == 0)
 		result = ual_meeting_sum(rma->meeting, sum.values, UAL_DIM(sum.values), error);
-	if (result == 0)
-		*row = make_row(bytes, &sum.tally);
+	if (result < 0)
+		return result;
+	*row = make_row(bytes, &sum.tally);
+	result = judge_row(rma, *row, bytes, &sum.tally, &extremes, error);
+	if (result < 0)
+		json_decref(*row);
 	return result;
 }

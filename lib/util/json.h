@@ -12,6 +12,15 @@ ual_json_number(const json_t *object, const char *key)
 	return json_integer_value(json_object_get(object, key));
 }
 
+/** An object's string member; "" if there is no such thing. */
+static inline const char *
+ual_json_text(const json_t *object, const char *key)
+{
+	const char *value = json_string_value(json_object_get(object, key));
+
+	return value != NULL ? value : "";
+}
+
 /** A new reference to a list of IDs as an array. */
 static inline json_t *
 ual_json_ids(const struct ual_ids *ids)

@@ -23,6 +23,8 @@ def check_rows(report, sizes, iterations=20):
         assert 0 < row["gbps"] <= row["peak_gbps"]
         assert 0 < row["tl_efficiency"] <= 20 / 21 + 0.01
         assert row["wire_bytes"] > 2 * row["bytes"]  # Into the switch, and out again.
+        assert row["limit"] in {*row["pressure"], "depth"} and row["limit_reason"]
+        assert all(0 <= share <= 1 for share in row["pressure"].values())
 
 
 @pytest.mark.parametrize("command, sizes", [
@@ -53,6 +55,7 @@ def test_the_table(ualpod):
     rows = [line.split() for line in lines if not line.startswith("#")]
     assert [(row[0], row[-1]) for row in rows] == [("8", "0"), ("16", "0"), ("32", "0")]
     assert any("t_typical" in line for line in lines)
+    assert lines[-1].startswith(f"# limit at 32B: {rows[-1][-2]}: ")
 
 
 @pytest.mark.parametrize("operation", ["write", "read", "atomic"])
@@ -61,6 +64,42 @@ def test_hosts_meet(hosts, operation):
     a, b = at_once(*[lambda host=host: host.json(*command) for host in hosts])
     check_rows(a, [8, 512, 32768], 60)
     assert a["rows"] == b["rows"]
+
+
+@pytest.mark.parametrize("operation", ["write", "read", "atomic"])
+def test_incast_across_hosts(hosts, operation):
+    command = ("bench", operation, "-s", "4K", "--pattern", "incast", *QUICK)
+    before = [link["counters"] for link in hosts[1].json("status")["links"]]
+    a, b = at_once(*[lambda host=host: host.json(*command) for host in hosts])
+    after = [link["counters"] for link in hosts[1].json("status")["links"]]
+    check_rows(a, [4096], 40)
+    assert a["rows"] == b["rows"]
+    assert a["rows"][0]["senders"] == 2
+    assert 0 < a["rows"][0]["slowest_gbps"] <= a["rows"][0]["fastest_gbps"]
+    assert after[0]["rx_requests"] - before[0]["rx_requests"] >= 40 * 4096 // 256
+
+
+def test_incast_on_its_own_pod(ualpod):
+    report = ualpod.json("bench", "write", "--count", 9, "--pattern", "incast", "-s", 1000, *QUICK)
+    check_rows(report, [1000], 8 * 20)
+    assert report["environment"]["settings"]["pattern"] == "incast"
+
+
+@pytest.mark.parametrize("length", [("-n", 50), ("-D", "200ms")])
+def test_offered_load_is_never_exceeded(ualpod, length):
+    report = ualpod.json("bench", "write", "-s", 1000, "--count", 4, "--rate", "2M", *length)
+    row = report["rows"][0]
+    assert report["environment"]["settings"]["rate_gbps"] == 0.002
+    assert row["offered_gbps"] == 0.004 and row["wrong"] == 0
+    assert 0 < row["gbps"] <= 0.004 and row["fastest_gbps"] <= 0.002
+    assert row["iterations"] == 100 or (length[0] == "-D" and row["iterations"] < 100)
+    assert (row["limit"] == "offered") == (row["gbps"] >= 0.95 * 0.004)
+
+
+def test_progress_goes_to_standard_error(ualpod):
+    result = ualpod.run("bench", "write", "-e", 16, "--progress", "on", "--json", *QUICK)
+    assert "[2/2] 16B: streaming" in result.stderr and "\033" not in result.stderr
+    check_rows(json.loads(result.stdout), [8, 16])
 
 
 def test_hosts_must_agree(hosts):
@@ -149,6 +188,13 @@ def test_wrong_data_is_noticed(hosts, operation):
     ("write --as 2", "no accelerator 2"),
     ("write --peer 2 -s 1M", "room for 64KiB"),
     ("write --peer 2 --bidirectional", "one-sided"),
+    ("write --rate 0", "not a rate"),
+    ("write --rate nan", "not a rate"),
+    ("write --rate 1GB/s", "not a rate"),
+    ("write --pattern incast --bidirectional", "one way"),
+    ("write --pattern incast --peer 1", "buffers at its target"),
+    ("write --pattern incast --ranks 0", "two ranks"),
+    ("write --pattern incast -s 200M", "fewer senders"),
     ("write --span 1M", "needs --addr"),
     ("write -A cmp_and_swap", "unknown option"),
     ("atomic -s 12", "multiple of 8"),

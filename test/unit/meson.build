@@ -1,6 +1,6 @@
 # One test program for each directory of lib/.
 unit_tests = {
-  'bench': files('bench/test_pattern.c', 'bench/test_stats.c'),
+  'bench': files('bench/test_limit.c', 'bench/test_pattern.c', 'bench/test_stats.c'),
   'carrier': files('carrier/partner.c', 'carrier/test_bring_up.c', 'carrier/test_flits.c',
     'carrier/test_frame.c'),
   'collective': files('collective/test_encoding.c', 'collective/test_reduce.c'),

@@ -1,0 +1,164 @@
+#include "doctor/checkup.h"
+
+#include <errno.h>
+
+#include "util/log.h"
+
+/* `run --host all` opens ports only for links to an external host. */
+static bool
+opens_ports(const struct ual_pod *pod, const char *name, const struct ual_pod_host *host)
+{
+	if (host->external || strcmp(name, UAL_POD_ALL_HOSTS) != 0)
+		return !host->external && strcmp(name, host->name) == 0;
+	for (unsigned int i = 0; i < pod->host_count; i++) {
+		const struct ual_pod_host *other = &pod->hosts[i];
+
+		if (!other->external)
+			continue;
+		if (other->switch_planes.count > 0 && host->accelerators.count > 0)
+			return true;
+		if (other->accelerators.count > 0 && host->switch_planes.count > 0)
+			return true;
+		for (unsigned int k = 0; k < host->accelerators.count; k++)
+			if (ual_pod_accelerator_host(
+				    pod, ual_pod_direct_peer(pod, host->accelerators.id[k])) ==
+			    other)
+				return true;
+	}
+	return false;
+}
+
+static void
+check_port(struct ual_checkup *self, const struct ual_pod_port *port)
+{
+	switch (port->kind) {
+	case UAL_PORT_PCI:
+		ual_check_pci(self, port);
+		break;
+	case UAL_PORT_AF_XDP:
+	case UAL_PORT_AF_PACKET:
+		ual_check_interface(self, port);
+		break;
+	case UAL_PORT_KERNEL_UDP:
+		ual_check_kernel_udp(self);
+		break;
+	case UAL_PORT_MEMIF:
+		ual_finding(self, "port", UAL_LEVEL_OK, "%s needs no device", port->text);
+		break;
+	case UAL_PORT_VDEV:
+		ual_finding(self, "port", UAL_LEVEL_OK, "%s is left to its driver, unchecked",
+			    port->text);
+		break;
+	}
+}
+
+static void
+check_ports(struct ual_checkup *self, const char *name)
+{
+	for (unsigned int i = 0; i < self->pod->host_count; i++) {
+		self->host = &self->pod->hosts[i];
+		if (opens_ports(self->pod, name, self->host))
+			for (unsigned int k = 0; k < self->host->port_count; k++)
+				check_port(self, &self->host->ports[k]);
+	}
+}
+
+/* Whether any of its links has its other end on another host. */
+static bool
+needs_a_port(const struct ual_pod *pod, const struct ual_pod_host *host)
+{
+	if (!pod->direct)
+		return host->switch_planes.count < pod->planes ||
+		       host->accelerators.count < pod->accelerators.count;
+	for (unsigned int i = 0; i < host->accelerators.count; i++)
+		if (ual_ids_find(&host->accelerators,
+				 ual_pod_direct_peer(pod, host->accelerators.id[i])) < 0)
+			return true;
+	return false;
+}
+
+static int
+examine_one(struct ual_checkup *self, const char *name, struct ual_error *error)
+{
+	const struct ual_pod_host *host = ual_pod_find_host(self->pod, name, error);
+
+	if (host == NULL)
+		return -EINVAL;
+	if (host->external)
+		return ual_error_set(error, -EINVAL,
+				     "host %s is external, so ualpod does not run it; name another",
+				     name);
+	self->host = host;
+	ual_check_cores(self);
+	if (host->port_count == 0 && needs_a_port(self->pod, host))
+		ual_finding(self, "port", UAL_LEVEL_FAULT,
+			    "host %s has links to other hosts, but no port; give it a 'port', or "
+			    "run with --host " UAL_POD_ALL_HOSTS,
+			    name);
+	check_ports(self, name);
+	ual_check_memory(self, host);
+	return 0;
+}
+
+static int
+count_level(const json_t *findings, const char *level)
+{
+	const json_t *finding;
+	int count = 0;
+	size_t i;
+
+	json_array_foreach(findings, i, finding)
+		count += strcmp(json_string_value(json_object_get(finding, "level")), level) == 0;
+	return count;
+}
+
+int
+ual_doctor_examine(const struct ual_pod *pod, const char *name, const char *root, json_t **report,
+		   struct ual_error *error)
+{
+	struct ual_checkup self = {.pod = pod, .root = root};
+	int result = 0;
+
+	if (!ual_sys_exists(&self, "/sys") || !ual_sys_exists(&self, "/proc"))
+		return ual_error_set(error, -EINVAL,
+				     "there is no %s/sys or no %s/proc; the root must hold both",
+				     root, root);
+	self.findings = json_array();
+	if (strcmp(name, UAL_POD_ALL_HOSTS) == 0) {
+		check_ports(&self, name);
+		ual_check_memory(&self, NULL);
+	} else {
+		result = examine_one(&self, name, error);
+	}
+	if (result == 0) {
+		*report =
+			json_pack("{ss si si sO}", "host", name, "faults",
+				  count_level(self.findings, "fault"), "warnings",
+				  count_level(self.findings, "warning"), "findings", self.findings);
+		if (*report == NULL)
+			result = ual_error_set(error, -ENOMEM, "out of memory");
+	}
+	json_decref(self.findings);
+	return result;
+}
+
+void
+ual_doctor_warn_of_routes(const struct ual_pod *pod, const char *name, const char *root)
+{
+	struct ual_checkup self = {.pod = pod, .root = root, .findings = json_array()};
+	const json_t *finding;
+	size_t i;
+
+	for (i = 0; i < pod->host_count; i++) {
+		const struct ual_pod_host *host = &pod->hosts[i];
+
+		for (unsigned int k = 0; k < host->port_count; k++)
+			if (host->ports[k].kind == UAL_PORT_PCI && opens_ports(pod, name, host))
+				ual_check_pci_route(&self, &host->ports[k]);
+	}
+	json_array_foreach(self.findings, i, finding)
+		ual_log(UAL_LOG_WARNING, "%s; %s",
+			json_string_value(json_object_get(finding, "message")),
+			json_string_value(json_object_get(finding, "cure")));
+	json_decref(self.findings);
+}

@@ -1,0 +1,8 @@
+lib_sources += files(
+  'checkup.c',
+  'cores.c',
+  'doctor.c',
+  'interface.c',
+  'memory.c',
+  'pci.c',
+)

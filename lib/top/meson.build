@@ -1,0 +1,4 @@
+lib_sources += files(
+  'rates.c',
+  'view.c',
+)
