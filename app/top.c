@@ -116,7 +116,9 @@ watch(struct top *top)
 	while (result == 0 && event != TERMINAL_QUIT) {
 		if (event == TERMINAL_TIME_UP) {
 			top->view.notice = refresh(top) < 0 ? top->error.message : NULL;
-			deadline = top->asked_at + top->interval;
+			/* However slowly the daemon answers, it rests half the time. */
+			deadline = top->asked_at +
+				   ual_max(top->interval, 2 * (ual_clock_now() - top->asked_at));
 		}
 		steer(&top->view, event);
 		terminal_begin_frame(&top->view.width, &top->view.height);

@@ -125,8 +125,8 @@ check_mtu(struct ual_checkup *self, const struct ual_pod_port *port)
 			name, mtu, name, wanted != 0 ? wanted : most);
 	else if (port->kind == UAL_PORT_AF_XDP && mtu > XDP_MAX_MTU)
 		ual_finding(self, "mtu", UAL_LEVEL_WARNING,
-			    "most drivers refuse XDP at the MTU of %s, %d; run ip link set %s mtu "
-			    "3000, or use af_packet",
+			    "at the MTU of %s, %d, many drivers have only the slower, generic XDP; "
+			    "if run warns of that, run ip link set %s mtu 3000",
 			    name, mtu, name);
 	else if (mtu < wanted)
 		ual_finding(
@@ -142,17 +142,18 @@ static void
 check_permissions(struct ual_checkup *self, const struct ual_pod_port *port)
 {
 	bool xdp = port->kind == UAL_PORT_AF_XDP;
-	bool bpf = ual_sys_capable(self, CAP_BPF) || ual_sys_capable(self, CAP_SYS_ADMIN);
+	bool bpf = (ual_sys_capable(self, CAP_BPF) && ual_sys_capable(self, CAP_PERFMON)) ||
+		   ual_sys_capable(self, CAP_SYS_ADMIN);
 
 	if (!ual_sys_capable(self, CAP_NET_RAW) || !ual_sys_capable(self, CAP_NET_ADMIN) ||
 	    (xdp && !bpf))
 		ual_finding(self, "permissions", UAL_LEVEL_FAULT,
 			    "this user may not open %s; run as root or with CAP_NET_RAW%s and "
 			    "CAP_NET_ADMIN, or use kernel_udp",
-			    port->text, xdp ? ", CAP_BPF" : "");
+			    port->text, xdp ? ", CAP_BPF, CAP_PERFMON" : "");
 	else
 		ual_finding(self, "permissions", UAL_LEVEL_OK, "this user may open %s", port->text);
-	ual_check_locked_memory(self, port, RING_BYTES, UAL_LEVEL_WARNING);
+	ual_check_locked_memory(self, port, RING_BYTES, xdp ? UAL_LEVEL_FAULT : UAL_LEVEL_WARNING);
 }
 
 void

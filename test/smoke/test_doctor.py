@@ -127,7 +127,7 @@ UDP = {"pod": "encapsulation: udp"}
     (K, {}, {"host": 'mac: "02:00:00:00:00:02"'}, "fault", "device", "to 02:00:00:00:00:01"),
     (K, {f"{ETH}/mtu": 576}, {}, "fault", "mtu", "too small"),
     (K, {}, {"pod": "mtu: 9000"}, "warning", "mtu", "ip link set eth1 mtu 9000"),
-    (X, {f"{ETH}/mtu": 9000}, {}, "warning", "mtu", "refuse XDP"),
+    (X, {f"{ETH}/mtu": 9000}, {}, "warning", "mtu", "generic XDP"),
     (X, {"proc/net/route": routes("eth1")}, {}, "warning", "route", "default route"),
     ("kernel_udp", {}, UDP | {"host": "ip: 192.0.2.8"}, "fault", "device", "192.0.2.8"),
     ("kernel_udp", NO_CAPS | {"proc/sys/net/core/rmem_max": 212992},
