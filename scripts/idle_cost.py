@@ -20,7 +20,8 @@ BUILT = Path(__file__).resolve().parents[1] / "build/app/ualpod"
 def attach(client: socket.socket, path: str, accelerator: int) -> None:
     client.connect(path)
     params = {"accelerator": accelerator, "queue_abi": 1}
-    client.sendall(json.dumps({"version": 1, "method": "attach", "params": params}).encode() + b"\n")
+    request = {"version": 1, "method": "attach", "params": params}
+    client.sendall(json.dumps(request).encode() + b"\n")
     with client.makefile() as stream:
         answer = json.loads(stream.readline())
     if "result" not in answer:
@@ -43,7 +44,7 @@ def gbps(ualpod: str, count: int, duration: str) -> float:
         for accelerator in range(2, count):
             attach(stack.enter_context(socket.socket(socket.AF_UNIX)), path, accelerator)
         report = run("bench", "write", "--ranks", "0-1", "-s", "64K", "-D", duration, "--json")
-        return float(json.loads(report)["rows"][0]["gbps"])
+    return float(json.loads(report)["rows"][0]["gbps"])
 
 
 def main() -> None:
@@ -60,7 +61,8 @@ def main() -> None:
     for _ in range(args.rounds):
         two, many = (gbps(args.ualpod, count, args.duration) for count in (2, args.count))
         ratios.append(many / two)
-        print(f"{two:.2f} Gb/s among 2, {many:.2f} among {args.count}: {many / two:.3f}", flush=True)
+        print(f"{two:.2f} Gb/s among 2, {many:.2f} among {args.count}: {many / two:.3f}",
+              flush=True)
     print(f"median ratio {statistics.median(ratios):.3f}")
 
 

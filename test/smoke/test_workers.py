@@ -47,7 +47,7 @@ def test_traffic_collectives_clients_and_status_together(ualpod):
             done.set()
 
     def administer():
-        while not done.is_set():
+        while not done.wait(0.05):
             daemon.json("status")
             daemon.json("route", "show")
             for revoke in ((), ("--revoke",)):
