@@ -8,6 +8,7 @@ pmd_sources = files(
   'memif_relay.c',
   'nic.c',
   'nic_af_packet.c',
+  'nic_af_xdp_absent.c',
   'nic_io.c',
   'nic_kernel.c',
   'nic_kernel_udp.c',
@@ -33,9 +34,9 @@ if clang.found() and xdp[0].found() and xdp[1].found()
   pmd_sources += custom_target(input: xdp_object, output: 'nic_af_xdp_object.c', capture: true,
     command: [find_program('../scripts/embed'), 'ual_xdp_object', '@INPUT@'])
   pmd_sources += files('nic_af_xdp.c', 'nic_af_xdp_filter.c', 'nic_af_xdp_socket.c')
+  xdp += declare_dependency(compile_args: '-DUAL_HAVE_AF_XDP')
 else
   xdp = []
-  pmd_sources += files('nic_af_xdp_absent.c')
 endif
 
 lib_pmd = declare_dependency(

@@ -139,7 +139,7 @@ open_filter(struct ual_nic *nic, bool generic, struct ual_error *error)
 		.rules.ethertype = htons(udp ? RTE_ETHER_TYPE_IPV4 : pod->ethertype),
 		.rules.pod = htons(pod->pod_id),
 		.rules.vlan = pod->vlan,
-		.rules.tags_hidden = generic || hides_tags(nic),
+		.rules.tags_hidden = hides_tags(nic),
 		.ifindex = if_nametoindex(nic->plan->port->device),
 		.queues = port->queue_count,
 		.generic = generic,

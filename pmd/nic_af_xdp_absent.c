@@ -3,6 +3,8 @@
 
 #include <errno.h>
 
+#ifndef UAL_HAVE_AF_XDP
+
 static int
 probe(struct ual_nic *nic, struct ual_error *error)
 {
@@ -13,3 +15,5 @@ probe(struct ual_nic *nic, struct ual_error *error)
 }
 
 const struct ual_nic_kind ual_nic_af_xdp = {.probe = probe};
+
+#endif

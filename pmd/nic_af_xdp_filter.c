@@ -38,13 +38,16 @@ map_of(const struct ual_xdp_filter *filter, const char *name)
 static int
 load(struct ual_xdp_filter *filter, const struct ual_xdp_filter_config *config, uint32_t flags)
 {
+	struct ual_xdp_rules rules = config->rules;
+
+	/* The kernel's stack may take the tag off before it runs the program. */
+	rules.tags_hidden |= filter->generic;
 	bpf_object__close(filter->object);
 	filter->object = bpf_object__open_mem(ual_xdp_object, ual_xdp_object_bytes, NULL);
 	if (filter->object == NULL)
 		return -errno;
 
-	int ret = bpf_map__set_initial_value(map_of(filter, ".rodata"), &config->rules,
-					     sizeof(config->rules));
+	int ret = bpf_map__set_initial_value(map_of(filter, ".rodata"), &rules, sizeof(rules));
 
 	if (ret == 0)
 		ret = bpf_map__set_max_entries(map_of(filter, "sockets"), config->queues);
@@ -53,38 +56,15 @@ load(struct ual_xdp_filter *filter, const struct ual_xdp_filter_config *config, 
 	return ret == 0 ? bpf_object__load(filter->object) : ret;
 }
 
+/* -EOPNOTSUPP means that the program loaded, but could not be attached in this mode. */
 static int
-attach(struct ual_xdp_filter *filter, unsigned int ifindex, bool generic)
+attach(struct ual_xdp_filter *filter, const struct ual_xdp_filter_config *config, bool generic,
+       struct ual_error *error)
 {
 	LIBBPF_OPTS(bpf_link_create_opts, options,
 		    .flags = generic ? XDP_FLAGS_SKB_MODE : XDP_FLAGS_DRV_MODE);
 
-	filter->link = bpf_link_create(bpf_program__fd(program_of(filter)), (int)ifindex, BPF_XDP,
-				       &options);
-	filter->attached = filter->link >= 0;
 	filter->generic = generic;
-	return filter->attached ? 0 : filter->link;
-}
-
-static bool
-is_busy(int code)
-{
-	return code == -EBUSY || code == -EEXIST;
-}
-
-/* Stops libbpf after each one. */
-static int
-keep_arp(void *arg, void *data, size_t size __rte_unused)
-{
-	memcpy(arg, data, sizeof(struct ual_xdp_arp));
-	return -EAGAIN;
-}
-
-int
-ual_xdp_filter_open(struct ual_xdp_filter *filter, const struct ual_xdp_filter_config *config,
-		    struct ual_error *error)
-{
-	libbpf_set_print(take_log);
 
 	/* Drivers want this flag at a large MTU, and kernels before 5.18 do not know it. */
 	int ret = load(filter, config, BPF_F_XDP_HAS_FRAGS);
@@ -102,17 +82,40 @@ ual_xdp_filter_open(struct ual_xdp_filter *filter, const struct ual_xdp_filter_c
 				     "with AF_XDP (--verbose says more)",
 				     strerror(-ret));
 
-	ret = attach(filter, config->ifindex, config->generic);
-	if (ret < 0 && !is_busy(ret) && !config->generic)
-		ret = attach(filter, config->ifindex, true);
-	if (is_busy(ret))
+	ret = bpf_link_create(bpf_program__fd(program_of(filter)), (int)config->ifindex, BPF_XDP,
+			      &options);
+	if (ret == -EBUSY || ret == -EEXIST)
 		return ual_error_set(error, -EBUSY,
 				     "the interface is busy: it has an XDP program already, "
 				     "perhaps another ualpod's; see ip link, or use af_packet");
 	if (ret < 0)
-		return ual_error_set(error, -EIO, "cannot attach the XDP program: %s",
+		return ual_error_set(error, -EOPNOTSUPP, "cannot attach the XDP program: %s",
 				     strerror(-ret));
+	filter->link = ret;
+	filter->attached = true;
+	return 0;
+}
 
+/* Stops libbpf after each one. */
+static int
+keep_arp(void *arg, void *data, size_t size __rte_unused)
+{
+	memcpy(arg, data, sizeof(struct ual_xdp_arp));
+	return -EAGAIN;
+}
+
+int
+ual_xdp_filter_open(struct ual_xdp_filter *filter, const struct ual_xdp_filter_config *config,
+		    struct ual_error *error)
+{
+	libbpf_set_print(take_log);
+
+	int ret = attach(filter, config, config->generic, error);
+
+	if (ret == -EOPNOTSUPP && !config->generic)
+		ret = attach(filter, config, true, error);
+	if (ret < 0)
+		return ret;
 	filter->arp_frames = ring_buffer__new(bpf_map__fd(map_of(filter, "arp_frames")), keep_arp,
 					      &filter->arp, NULL);
 	return filter->arp_frames != NULL ? 0 : ual_error_errno(error, "cannot listen for ARP");

@@ -93,12 +93,11 @@ def case(ports, flits=2, **options):
 
 
 @pytest.mark.parametrize("ports, flits, options", [
-    case("af_xdp:eth0,mode=generic", settings="vlan: 7"),
     case("memif", 13, udp=True, settings="vlan: 7"),
     case("kernel_udp", routed=True),
     case("af_packet", settings="vlan: 7"),
     case(MIXED, 14, mtu=9000),
-    case(MIXED, settings="vlan: 7"),
+    case(("af_xdp", "af_packet", "af_xdp:eth0,mode=generic"), settings="vlan: 7"),
     case(MIXED, udp=True, settings="vlan: 7"),
     case(ALL, 13, mtu=9000, routed=True, kernel_ip=True),
     case(ALL, 1, mtu=1280),
@@ -209,6 +208,15 @@ def test_the_xdp_program_goes_with_its_daemon(make_pod):
         assert "the interface is busy" in pod.refusal("spine")
         getattr(spine, end)()
         wait_for(lambda: "xdp" not in host.link(), "the program to go")
+
+
+def test_af_xdp_falls_back_where_the_driver_has_no_xdp(make_pod):
+    pod = make_pod(MIXED, cables=True, settings="vlan: 7")
+    spine = pod.bed.hosts["spine"]
+    spine.ip(f"link set {INTERFACE} down", f"link set {INTERFACE} name lower up",
+             f"link add link lower name {INTERFACE} up type macvlan")
+    assert port_of(pod.start()[0])["driver"] == "af_xdp (generic)"
+    pod.assert_carries(2)
 
 
 def test_af_xdp_listens_on_every_queue(make_pod):
