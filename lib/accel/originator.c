@@ -114,7 +114,8 @@ ual_originator_submit(struct ual_port *port, struct ual_op *op)
 		op->status = UAL_STATUS_INVALID;
 	} else if (ual_unlikely(!link->up && link->context->now >= port->originator.grace_ends)) {
 		op->status = UAL_STATUS_LINK_DOWN;
-	} else if (ual_unlikely(port->partner != UAL_SWITCH_ID && op->target != port->partner)) {
+	} else if (ual_unlikely(port->partner != UAL_SWITCH_ID && op->target != port->partner &&
+				op->target != port->id)) {
 		op->status = is_collective(op) ? UAL_STATUS_NOT_MEMBER : UAL_STATUS_CMPTO;
 	} else if (is_single(op) || seek(port, op)) {
 		join_flow(&port->originator, op);
@@ -146,6 +147,17 @@ tags_for(struct ual_port *port, const struct ual_op *op)
 	return self->open_to[op->target] < left ? free : NULL;
 }
 
+/* On a direct link no switch turns a request to ourselves round, so it never leaves. */
+static ual_cold void
+answer_self(struct ual_port *port, struct ual_txn *txn)
+{
+	ual_complete(port, txn);
+	ual_originator_response(port, txn);
+	ual_link_retire(&port->link, txn);
+	/* A link that has sent no frame is not asked for another. */
+	port->link.resume_at = port->link.context->now + 1;
+}
+
 /* Makes an operation's next request. Returns whether it has more to make. */
 static inline bool
 issue(struct ual_port *port, struct ual_op *op, struct ual_free_tags *free, int *halves)
@@ -171,7 +183,10 @@ issue(struct ual_port *port, struct ual_op *op, struct ual_free_tags *free, int 
 	op->open++;
 	op->cursor += tag->bytes;
 	*halves -= (int)ual_max(txn->halves, 2);
-	ual_tl_send(&port->link.tl, UAL_TL_REQUESTS, txn);
+	if (ual_unlikely(port->partner != UAL_SWITCH_ID && op->target == port->id))
+		answer_self(port, txn);
+	else
+		ual_tl_send(&port->link.tl, UAL_TL_REQUESTS, txn);
 	return !is_single(op) && seek(port, op);
 }
 

@@ -114,6 +114,9 @@ allowance(struct ual_link *link, unsigned int most)
 	allowed = ual_share_claim(&link->share, in_flight, most);
 	if (ual_unlikely(link->share.waiting) && !was_waiting)
 		link->counters[UAL_C_CONGESTION_STALLS]++;
+	/* An Ack that can wait no longer takes a whole flit anyway, which may as well be of use. */
+	if (ual_unlikely(allowed == 0) && link->carrier.life.ack_now && replay->state.acks_owed > 0)
+		allowed = 1;
 	return ual_min(allowed, UAL_DL_WINDOW - in_flight);
 }
 

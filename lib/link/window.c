@@ -7,9 +7,12 @@
  */
 #define LEAST_EVIDENCE 64
 
-/* The n-th round after a cut adds n / GROWTH_SCALE flits, up to LONGEST_STEP. */
-#define GROWTH_SCALE 4
-#define LONGEST_STEP 64
+/* Growth is reckoned in these parts of a flit. */
+#define PARTS 1024
+#define ROOMY 80
+#define ROOMY_STEP (24 * PARTS)
+#define ROUND_STEP (PARTS / 48)
+#define LONGEST_STEP (64 * PARTS)
 
 void
 ual_window_init(struct ual_window *window)
@@ -46,6 +49,20 @@ ual_share_contend(struct ual_share *share, unsigned int in_flight, unsigned int 
 	return ual_min(room, wanted);
 }
 
+/*
+ * A window of a few flits means a crowded path, where a whole flit a round from every sender would
+ * overflow the queue at once. So the step shrinks steeply below ROOMY.
+ */
+static unsigned int
+step(const struct ual_window *window)
+{
+	uint64_t size = ual_min(window->size, ROOMY);
+
+	return ual_min(ROOMY_STEP * size * size * size / ((uint64_t)ROOMY * ROOMY * ROOMY) +
+			       (uint64_t)window->rounds * ROUND_STEP,
+		       LONGEST_STEP);
+}
+
 void
 ual_window_on_ack(struct ual_window *window, unsigned int flits)
 {
@@ -53,10 +70,10 @@ ual_window_on_ack(struct ual_window *window, unsigned int flits)
 	if (window->acked < window->size)
 		return;
 	if (window->binding) {
-		window->rounds = ual_min(window->rounds + 1, LONGEST_STEP * GROWTH_SCALE);
-		window->fraction += window->rounds;
-		window->size += window->fraction / GROWTH_SCALE;
-		window->fraction %= GROWTH_SCALE;
+		window->rounds++;
+		window->fraction += step(window);
+		window->size += window->fraction / PARTS;
+		window->fraction %= PARTS;
 	}
 	window->acked = 0;
 	window->binding = false;

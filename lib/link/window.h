@@ -3,8 +3,9 @@
  *
  * Without it, many links into one NIC overflow the same queue, and each loss sends up to 255 flits
  * again. It starts with no limit, so a path that loses nothing is never slowed. A loss halves it,
- * once a round trip. It then grows by addition, in steps that lengthen with the time since the
- * loss: small ones keep a crowd of senders steady, and large ones refill a fast path.
+ * once a round trip. It then grows by addition, in steps that lengthen with its size and
+ * the time since the loss: small ones keep a crowd of senders steady, and large ones refill a fast
+ * path.
  *
  * Payload and replays count; NOPs, and so Acks and Replay Requests, do not. Links that find the
  * window full take turns.

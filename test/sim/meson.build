@@ -10,6 +10,8 @@ lib_sim = declare_dependency(
 
 foreach name : [
   'completer',
+  'congestion',
+  'encapsulation',
   'faults',
   'jobs',
   'originator',

@@ -123,8 +123,8 @@ start(struct slot *slot)
 	struct mix *mix = slot->mix;
 	const struct sim_config *pod = &mix->sim->config;
 	struct ual_sqe *sqe = &slot->op.sqe;
-	unsigned int peer =
-		pod->direct ? slot->accel->id ^ 1 : sim_below(&mix->random, pod->accelerators);
+	unsigned int peer = pod->direct ? slot->accel->id ^ (sim_below(&mix->random, 8) != 0)
+					: sim_below(&mix->random, pod->accelerators);
 	uint8_t *model = mix->peer[peer].model;
 
 	if (mix->started == mix->count)

@@ -107,7 +107,8 @@ transmit(struct sim_net *net, struct sim_cable *cable, size_t length)
 	const struct sim_path *path = &cable->path;
 
 	cable->busy_until = ual_max(cable->busy_until, net->now);
-	if (path->queue > 0 && (cable->busy_until - net->now) * path->mbps / 8000 > path->queue) {
+	if (path->queue > 0 &&
+	    (cable->busy_until - net->now) * path->mbps / 8000 + length > path->queue) {
 		cable->tail_drops++;
 		return false;
 	}

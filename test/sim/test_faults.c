@@ -223,7 +223,7 @@ mutate(void *arg, const struct sim_station *from, uint8_t *frame, size_t length)
 	unsigned int how = sim_below(random, 1000);
 	enum ual_iface_counter cause;
 	struct ual_frame parsed;
-	struct ual_address to;
+	struct ual_address to = {0};
 
 	if (how >= 16)
 		return length;

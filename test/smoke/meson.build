@@ -10,6 +10,7 @@ smoke_tests = [
   'doctor',
   'hop',
   'kernel_ports',
+  'mistakes',
   'network',
   'ranks',
   'run',

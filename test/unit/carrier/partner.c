@@ -8,9 +8,9 @@
 
 struct rig rig;
 
-const struct ual_address partner_address = {{2, 0, 0, 0, 0, 2}};
-const struct ual_address stranger_address = {{2, 0, 0, 0, 0, 3}};
-const struct ual_address broadcast_address = {{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}};
+const struct ual_address partner_address = {.mac = {2, 0, 0, 0, 0, 2}};
+const struct ual_address stranger_address = {.mac = {2, 0, 0, 0, 0, 3}};
+const struct ual_address broadcast_address = {.mac = {0xff, 0xff, 0xff, 0xff, 0xff, 0xff}};
 
 static void
 ignore(struct ual_link *link)

@@ -1,11 +1,12 @@
 /* Frames: the vectors of carrier.json, and what a parser must refuse. */
+#include <arpa/inet.h>
 #include <net/ethernet.h>
 
 #include "carrier/frame.h"
 #include "dl/flit.h"
 #include "unit/vectors.h"
 
-#define LONGEST (ETH_HLEN + UAL_CARRIER_HEADER + UAL_CARRIER_MAX_UNITS * UAL_CARRIER_UNIT)
+#define LONGEST (ETH_HLEN + 32 + UAL_CARRIER_HEADER + UAL_CARRIER_MAX_UNITS * UAL_CARRIER_UNIT)
 
 static struct ual_encapsulation encapsulation = {.ethertype = 0x88b5};
 
@@ -14,14 +15,15 @@ check_vector(const json_t *vector)
 {
 	const json_t *fields = member(vector, "fields");
 	uint8_t wire[LONGEST] = {0}, built[LONGEST];
-	size_t length = ETH_HLEN + UAL_CARRIER_HEADER;
+	size_t outer = strlen(text(vector, "outer")) / 2, length = outer + UAL_CARRIER_HEADER;
+	struct ual_encapsulation wrap = encapsulation;
 	const struct ual_carrier_header *header;
 	enum ual_iface_counter cause;
-	struct ual_address to;
+	struct ual_address to = {0};
 	struct ual_frame frame;
 
-	hex_bytes(vector, "outer", wire, ETH_HLEN);
-	hex_bytes(vector, "header", wire + ETH_HLEN, UAL_CARRIER_HEADER);
+	hex_bytes(vector, "outer", wire, outer);
+	hex_bytes(vector, "header", wire + outer, UAL_CARRIER_HEADER);
 	FOR_EACH_ITEM(unit, member(vector, "units")) {
 		assert_equal(as_bytes(unit, wire + length, UAL_CARRIER_UNIT), UAL_CARRIER_UNIT);
 		FOR_EACH_ISA
@@ -30,7 +32,13 @@ check_vector(const json_t *vector)
 	}
 	length += number(vector, "zero_units") * UAL_CARRIER_UNIT;
 
-	cr_assert(ual_frame_parse(&encapsulation, wire, length, &frame, &cause));
+	if (text_is(vector, "name", "vlan"))
+		wrap.vlan = 100;
+	if (text_is(vector, "name", "udp")) {
+		wrap.udp_port = 34997;
+		wrap.self.ip = to.ip = inet_addr("192.0.2.2");
+	}
+	cr_assert(ual_frame_parse(&wrap, wire, length, &frame, &cause));
 	header = &frame.header;
 	assert_equal(header->flags, number(fields, "flags"));
 	assert_equal(header->count, number(fields, "count"));
@@ -41,28 +49,29 @@ check_vector(const json_t *vector)
 	assert_equal(header->epoch, number(fields, "epoch"));
 	assert_equal(header->echo, number(fields, "echo"));
 	assert_equal(header->clock, number(fields, "clock"));
-	assert_equal(frame.units - wire, ual_frame_overhead(&encapsulation));
+	assert_equal(frame.units - wire, ual_frame_overhead(&wrap));
+	assert_equal(ual_frame_plane(&wrap, wire, length), header->plane);
 
 	memcpy(to.mac, wire, ETH_ALEN);
-	encapsulation.self = frame.from;
+	wrap.self = frame.from;
+	if (wrap.udp_port != 0) /* We send no UDP checksum. */
+		memset(wire + outer - 2, 0, 2);
 	memset(built, 0xaa, sizeof(built));
 	memcpy(built + (frame.units - wire), frame.units, header->count * UAL_CARRIER_UNIT);
 	length = ual_max(length, ETH_ZLEN);
-	assert_equal(ual_frame_finish(&encapsulation, &to, header, built), length);
+	assert_equal(ual_frame_finish(&wrap, &to, header, built), length);
 	assert_same(built, wire, length, "%s", text(vector, "name"));
 }
 
-Test(frame, untagged_ethernet_vectors)
+Test(frame, vectors)
 {
 	unsigned int count = 0;
 
 	FOR_EACH_ITEM(vector, load_vectors("carrier.json", "frames")) {
-		if (text_is(vector, "name", "vlan") || text_is(vector, "name", "udp"))
-			continue;
 		check_vector(vector);
 		count++;
 	}
-	assert_equal(count, 6);
+	assert_equal(count, 8);
 }
 
 Test(frame, units_that_an_mtu_holds)
@@ -131,4 +140,66 @@ Test(frame, malformed_headers_are_dropped_and_spare_flags_ignored)
 	assert_equal(fate(build(1, 1, 1)), UAL_IC_MALFORMED);
 	assert_equal(fate(build(3 | UAL_CARRIER_FEC, 1, 1)), UAL_IC_MALFORMED);
 	assert_equal(fate(build(3 | 0xc0, 1, 1)), ACCEPTED);
+}
+
+static void
+use_udp_on_a_vlan(void)
+{
+	encapsulation.vlan = 7;
+	encapsulation.udp_port = 34997;
+	encapsulation.self.ip = inet_addr("192.0.2.1");
+}
+
+Test(frame, udp_takes_room_from_the_mtu_and_a_tag_does_not, .init = use_udp_on_a_vlan)
+{
+	assert_equal(ual_frame_units(&encapsulation, 1331), 1);
+	assert_equal(ual_frame_units(&encapsulation, 1332), 2);
+	assert_equal(ual_frame_units(&encapsulation, 9000), 13);
+}
+
+Test(frame, truncated_udp_is_too_short, .init = use_udp_on_a_vlan)
+{
+	size_t length = build(3, 1, 1);
+
+	for (size_t cut = 1; cut < length; cut++)
+		assert_equal(fate(cut), UAL_IC_TOO_SHORT);
+	assert_equal(fate(length + 4), ACCEPTED);
+}
+
+Test(frame, other_vlans_addresses_and_ports_are_foreign, .init = use_udp_on_a_vlan)
+{
+	static const struct {
+		unsigned int at, flip, fate;
+	} cases[] = {
+		{14, 0xe0, ACCEPTED},         /* priority */
+		{15, 0x01, UAL_IC_FOREIGN},   /* VLAN */
+		{24, 0x20, UAL_IC_FOREIGN},   /* more fragments */
+		{26, 0x01, UAL_IC_BAD_CHECK}, /* TTL */
+		{27, 0x17, UAL_IC_FOREIGN},   /* protocol */
+		{37, 0x02, UAL_IC_FOREIGN},   /* destination */
+		{38, 0xff, ACCEPTED},         /* source port */
+		{40, 0x10, UAL_IC_FOREIGN},   /* destination port */
+	};
+	size_t length = build(3, 1, 1);
+
+	for (size_t i = 0; i < UAL_DIM(cases); i++) {
+		bytes[cases[i].at] ^= cases[i].flip;
+		assert_equal(fate(length), cases[i].fate);
+		bytes[cases[i].at] ^= cases[i].flip;
+	}
+}
+
+Test(frame, only_a_frame_without_units_has_the_fingerprint)
+{
+	enum ual_iface_counter cause;
+	struct ual_frame frame;
+
+	encapsulation.fingerprint = 0x0123456789abcdef;
+	for (unsigned int count = 0; count < 2; count++) {
+		size_t length = build(3, count, 1);
+
+		cr_assert(ual_frame_parse(&encapsulation, bytes, length, &frame, &cause));
+		assert_equal(frame.fingerprint, count == 0 ? encapsulation.fingerprint : 0);
+		assert_equal(length, count == 0 ? ETH_ZLEN : 678);
+	}
 }
