@@ -438,7 +438,8 @@ ual_carrier_expire(struct ual_carrier *carrier, uint64_t now)
 		back_off(carrier, &life->ask, now);
 	}
 	if (now >= life->probe.next_round)
-		ual_probe_round(&life->probe, now, retry_period(carrier));
+		carrier->counters[UAL_C_MTU_FALLBACKS] +=
+			ual_probe_round(&life->probe, now, retry_period(carrier));
 	if (now >= life->spoke_at + ual_carrier_keep_alive(carrier))
 		speak(carrier, now);
 	return NULL;

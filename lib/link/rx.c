@@ -52,14 +52,18 @@ learn_from_acks(struct ual_link *link, unsigned int unacked_before)
 {
 	const struct ual_dl_replay *replay = &link->dl.replay;
 	struct ual_window *window = link->share.window;
+	struct ual_carrier_life *life = &link->carrier.life;
 
 	if (!(replay->state.events & (UAL_DL_ACKED | UAL_DL_REPLAY_STARTED)))
 		return;
 	link->share.suspect = false;
-	if (ual_unlikely(replay->state.events & UAL_DL_REPLAY_STARTED))
-		ual_window_on_loss(window, link->context->now, link->carrier.life.round_trip);
-	else if (ual_unlikely(window->size != UAL_WINDOW_UNLIMITED))
+	if (ual_unlikely(replay->state.events & UAL_DL_REPLAY_STARTED)) {
+		ual_window_on_loss(window, link->context->now, life->round_trip);
+		if (window->size < life->probe.flits_per_frame)
+			ual_probe_doubt(&life->probe, link->context->now);
+	} else if (ual_unlikely(window->size != UAL_WINDOW_UNLIMITED)) {
 		ual_window_on_ack(window, unacked_before - ual_dl_unacked(replay));
+	}
 	ual_link_account(link);
 }
 

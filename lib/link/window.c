@@ -10,7 +10,7 @@
 /* Growth is reckoned in these parts of a flit. */
 #define PARTS 1024
 #define ROOMY 80
-#define ROOMY_STEP (24 * PARTS)
+#define ROOMY_STEP (32 * PARTS)
 #define ROUND_STEP (PARTS / 48)
 #define LONGEST_STEP (64 * PARTS)
 

@@ -17,6 +17,7 @@ Test(encapsulation, each_carries_mixed_traffic_despite_loss)
 			.accelerators = 4,
 			.per_host = 2,
 			.planes = 2,
+			.memory = SIM_MIX_MEMORY,
 			.udp = kind & 1,
 			.vlan = kind & 2 ? 100 : 0,
 			.discover = kind & 4,
@@ -32,7 +33,8 @@ Test(encapsulation, each_carries_mixed_traffic_despite_loss)
 
 Test(encapsulation, a_link_waits_for_arp_and_says_so)
 {
-	struct sim *sim = sim_create(&(struct sim_config){.udp = true, .discover = true});
+	struct sim *sim = sim_create(
+		&(struct sim_config){.memory = SIM_MIX_MEMORY, .udp = true, .discover = true});
 	struct ual_link_status status;
 
 	sim_cut(sim->plane[0].host, true);
@@ -72,8 +74,8 @@ Test(encapsulation, frames_settle_on_what_a_narrow_hop_passes)
 	} cases[] = {{1500, false, 2}, {1500, true, 2}, {1280, false, 1}, {1320, true, 1}};
 
 	for (size_t i = 0; i < UAL_DIM(cases); i++) {
-		struct sim *sim = sim_start(
-			&(struct sim_config){.udp = cases[i].udp, .in.mtu = cases[i].hop});
+		struct sim *sim = sim_start(&(struct sim_config){
+			.memory = SIM_MIX_MEMORY, .udp = cases[i].udp, .in.mtu = cases[i].hop});
 
 		sim_run(sim, UAL_SECOND);
 		check_mix(sim, 500);
