@@ -63,9 +63,13 @@ log_ports(const struct ual_host *host)
 	for (unsigned int i = 0; i < host->nic_count; i++) {
 		const struct ual_host_nic *nic = &host->nics[i];
 
-		if (nic->port != NULL)
-			ual_log(UAL_LOG_INFO, "%s: %s, MTU %u", nic->name,
-				ual_format_mac(nic->info.mac).text, nic->info.mtu);
+		if (nic->port == NULL || nic->rank != 0)
+			continue;
+		ual_log(UAL_LOG_INFO, "%s: %s, MTU %u", nic->name,
+			ual_format_mac(nic->info.mac).text, nic->info.mtu);
+		if (nic->sharers > 1)
+			ual_log(UAL_LOG_INFO, "%s: %u workers, steering: %s", nic->name,
+				nic->sharers, ual_steering_name(nic->info.steering));
 	}
 }
 

@@ -5,7 +5,6 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#include <rte_config.h>
 #include <rte_version.h>
 
 #include "control/server.h"
@@ -18,7 +17,7 @@
 
 struct ual_daemon {
 	struct ual_host *host;
-	struct ual_nic nics[RTE_MAX_ETHPORTS];
+	struct ual_nic *nics; /* One for each of the host's. */
 	struct ual_worker *workers[UAL_POD_MAX_PLANES];
 	struct ual_control_server *control;
 
@@ -47,9 +46,6 @@ run_monitor(void *arg)
 static int
 start_monitor(struct ual_daemon *daemon, struct ual_error *error)
 {
-	daemon->monitor = ual_mailbox_create();
-	if (daemon->monitor == NULL)
-		return ual_error_set(error, -ENOMEM, "out of memory");
 	daemon->monitoring = true;
 
 	int ret = ual_mailbox_open(daemon->monitor, &daemon->monitor_thread, NULL, run_monitor,
@@ -77,18 +73,27 @@ open_ports(struct ual_daemon *daemon, struct ual_error *error)
 	struct ual_host *host = daemon->host;
 	uint64_t memory = 0;
 
-	for (unsigned int i = 0; i < host->nic_count; i++)
+	daemon->monitor = ual_mailbox_create();
+	if (daemon->monitor != NULL)
+		daemon->nics =
+			aligned_alloc(UAL_CACHE_LINE, host->nic_count * sizeof(*daemon->nics));
+	if (daemon->nics == NULL)
+		return ual_error_set(error, -ENOMEM, "out of memory");
+	for (unsigned int i = 0; i < host->nic_count; i++) {
+		ual_nic_init(&daemon->nics[i], host, i);
 		memory += ual_nic_memory(&host->nics[i]);
+	}
 
 	int ret = ual_eal_start(host, memory, error);
 
 	for (unsigned int i = 0; i < host->nic_count && ret == 0; i++)
-		ret = ual_nic_open(&daemon->nics[i], host, i, error);
+		ret = ual_nic_open(&daemon->nics[i], error);
 	for (unsigned int i = 0; i < host->nic_count && ret == 0; i++)
 		ret = ual_nic_activate(&daemon->nics[i], error);
 	if (ret == 0)
 		ret = ual_host_wire(host, ual_worker_time(), error);
 	for (unsigned int i = 0; i < host->nic_count && ret == 0; i++) {
+		ual_nic_watch(&daemon->nics[i], daemon->monitor);
 		ual_nic_monitor(&daemon->nics[i]);
 		if (!daemon->nics[i].reported.up)
 			ual_iface_set_up(host->nics[i].iface, false);
@@ -150,11 +155,10 @@ int
 ual_daemon_start(const struct ual_daemon_config *config, struct ual_daemon **result,
 		 struct ual_error *error)
 {
-	struct ual_daemon *daemon = aligned_alloc(UAL_CACHE_LINE, sizeof(*daemon));
+	struct ual_daemon *daemon = calloc(1, sizeof(*daemon));
 
 	if (daemon == NULL)
 		return ual_error_set(error, -ENOMEM, "out of memory");
-	memset(daemon, 0, sizeof(*daemon));
 
 	int ret = ual_host_create(&config->host, &daemon->host, error);
 
@@ -187,12 +191,13 @@ ual_daemon_stop(struct ual_daemon *daemon)
 		return;
 	if (daemon->monitoring)
 		ual_mailbox_close(daemon->monitor, daemon->monitor_thread, stop_monitoring, daemon);
-	ual_mailbox_destroy(daemon->monitor);
 	for (size_t i = 0; i < UAL_DIM(daemon->workers); i++)
 		ual_worker_stop(daemon->workers[i]);
 	ual_control_stop(daemon->control);
-	for (size_t i = 0; i < UAL_DIM(daemon->nics); i++)
+	for (unsigned int i = 0; daemon->nics != NULL && i < daemon->host->nic_count; i++)
 		ual_nic_close(&daemon->nics[i]);
+	free(daemon->nics);
+	ual_mailbox_destroy(daemon->monitor);
 	ual_host_destroy(daemon->host);
 	free(daemon);
 }

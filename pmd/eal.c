@@ -11,8 +11,8 @@
 #include <rte_errno.h>
 #include <rte_hypervisor.h>
 #include <rte_log.h>
-#include <rte_pci.h>
 
+#include "pci.h"
 #include "util/log.h"
 
 #define BASE_MEMORY_MIB 16 /* For all but buffers. */
@@ -84,25 +84,6 @@ add_lcore_arg(void)
 	add_arg("--lcores=0@(%s)", list);
 }
 
-static int
-check_pci_device(const struct ual_pod_port *port, struct ual_error *error)
-{
-	struct rte_pci_addr address;
-	char name[PCI_PRI_STR_SIZE];
-	char path[64];
-
-	if (rte_pci_addr_parse(port->device, &address) != 0)
-		return ual_error_set(error, -EINVAL, "%s: not a PCI address; see lspci -D",
-				     port->text);
-	rte_pci_device_name(&address, name, sizeof(name));
-	snprintf(path, sizeof(path), "/sys/bus/pci/devices/%s", name);
-	if (access(path, F_OK) < 0)
-		return ual_error_set(error, -ENODEV,
-				     "%s: this machine has no such device; see lspci -D",
-				     port->text);
-	return 0;
-}
-
 /* Returns how many PCI ports there are. */
 static int
 add_pci_args(const struct ual_host *host, struct ual_error *error)
@@ -112,10 +93,10 @@ add_pci_args(const struct ual_host *host, struct ual_error *error)
 	for (unsigned int i = 0; i < host->nic_count; i++) {
 		const struct ual_pod_port *port = host->nics[i].port;
 
-		if (port == NULL || port->kind != UAL_PORT_PCI)
+		if (port == NULL || port->kind != UAL_PORT_PCI || host->nics[i].rank != 0)
 			continue;
 
-		int ret = check_pci_device(port, error);
+		int ret = ual_pci_check_device(port, error);
 
 		if (ret < 0)
 			return ret;
@@ -145,6 +126,10 @@ build_args(const struct ual_host *host, uint64_t memory, struct ual_error *error
 	int pci_ports = add_pci_args(host, error);
 
 	if (pci_ports > 0) {
+		int ret = ual_pci_check_huge_pages(memory + (BASE_MEMORY_MIB << 20), error);
+
+		if (ret < 0)
+			return ret;
 		add_arg("--in-memory"); /* Huge pages, taken as they are needed. */
 	} else if (pci_ports == 0) {
 		add_arg("--no-pci");
@@ -163,14 +148,17 @@ int
 ual_eal_start(const struct ual_host *host, uint64_t memory, struct ual_error *error)
 {
 	static char *argv[MAX_ARGS]; /* EAL rearranges it. */
+	unsigned int ports = 0;
 
+	for (unsigned int i = 0; i < host->nic_count; i++)
+		ports += host->nics[i].rank == 0;
 	if (arg_count != 0)
 		return ual_error_set(error, -EALREADY, "a process can start only one daemon");
-	if (host->nic_count > RTE_MAX_ETHPORTS)
+	if (ports > RTE_MAX_ETHPORTS)
 		return ual_error_set(error, -EINVAL,
 				     "host %s needs %u ports, and DPDK allows %u; use fewer planes "
 				     "or fewer memif peers",
-				     host->name, host->nic_count, RTE_MAX_ETHPORTS);
+				     host->name, ports, RTE_MAX_ETHPORTS);
 
 	int pci_ports = build_args(host, memory, error);
 

@@ -13,7 +13,12 @@ pmd_sources = files(
   'nic_kernel.c',
   'nic_kernel_udp.c',
   'nic_memif.c',
+  'nic_monitor.c',
   'nic_probe.c',
+  'nic_setup.c',
+  'nic_share.c',
+  'nic_steer.c',
+  'pci.c',
   'private_pod.c',
   'worker.c',
 )

@@ -1,6 +1,6 @@
 /*
- * A host's NIC as a DPDK port with one queue pair: opening it, and moving frames between it and
- * the engine's interface.
+ * A host's NIC as a queue pair of a DPDK port: opening it, and moving frames between it and the
+ * engine's interface. Several workers' NICs may share a port: see nic_share.h.
  *
  * Its worker receives and transmits. One other thread, the monitor, does whatever may be slow.
  */
@@ -13,14 +13,15 @@
 
 struct rte_mbuf;
 struct rte_mempool;
+struct rte_ring;
 struct ual_nic_kind;
+struct ual_nic_share;
+
+#define UAL_NIC_XSTATS 7
 
 /** What the monitor has last seen. */
 struct ual_nic_sample {
-	uint64_t rx_missed;
-	uint64_t rx_errors;
-	uint64_t rx_no_buffer;
-	uint64_t tx_errors;
+	uint64_t counters[UAL_NIC_COUNTER_COUNT]; /**< Those that the driver keeps. */
 	uint32_t speed_mbps;
 	uint32_t up;
 };
@@ -33,19 +34,32 @@ struct ual_nic {
 	void *state; /**< The kind's own. */
 	struct rte_mempool *rx_pool;
 	struct rte_mempool *tx_pool;
+	struct ual_nic_share *share; /**< NULL if the port has one worker. */
+	struct rte_ring *inbox;      /**< With `share`: frames that others received for it. */
+	struct rte_ring *outbox;     /**< Frames to send for workers that have no queue. */
+	struct rte_ring *loop;       /**< A loopback's wire. */
 	uint16_t port_id;
+	uint16_t queue;
+	bool has_queue;
+	bool link_events;
 	bool probed;
 
 	/* The worker's. */
 	struct ual_nic_sample sample;
 	bool fenced;          /**< Its driver must not be called, whatever `sample` says. */
+	bool others_first;    /**< It is the outbox's turn. */
 	uint16_t tx_count;    /**< Frames built that the port has not yet taken. */
 	uint64_t tx_progress; /**< When it last took one, or had none waiting. */
 	struct rte_mbuf *tx[UAL_MAX_BURST];
 	uint64_t counters[UAL_NIC_COUNTER_COUNT];
 
 	/* The monitor's. */
-	struct ual_nic_sample reported;
+	struct ual_nic_sample reported ual_cache_aligned;
+	uint64_t xstat_ids[UAL_NIC_XSTATS];
+	struct ual_mailbox *monitor; /**< Which link events wake. */
+	struct {
+		bool link, speed, stats;
+	} warned;
 	bool started;
 	bool redials; /**< A memif client, which has to be restarted to connect. */
 
@@ -58,15 +72,23 @@ struct ual_nic {
 /** The DPDK memory that a NIC will take. */
 uint64_t ual_nic_memory(const struct ual_host_nic *plan);
 
-/** Opens and starts a NIC, fills in its `info`, and leaves it down. Close it even on failure. */
-int ual_nic_open(struct ual_nic *nic, struct ual_host *host, unsigned int index,
-		 struct ual_error *error);
+/** For every NIC of a host, before any is opened. */
+void ual_nic_init(struct ual_nic *nic, struct ual_host *host, unsigned int index);
+
+/**
+ * Opens and starts a NIC, fills in its `info`, and leaves it down. Close it even on failure. NICs
+ * are opened, monitored and closed in the host's order.
+ */
+int ual_nic_open(struct ual_nic *nic, struct ual_error *error);
 
 /** Once every NIC of the host is open: lets peers in. */
 int ual_nic_activate(struct ual_nic *nic, struct ual_error *error);
 
-/** Its worker has stopped. Takes one that is all zero. */
+/** Its worker has stopped. Takes one that was never opened. */
 void ual_nic_close(struct ual_nic *nic);
+
+/** Before the first ual_nic_monitor(). Link events will wake `monitor` until the NIC closes. */
+void ual_nic_watch(struct ual_nic *nic, struct ual_mailbox *monitor);
 
 /** Any one thread but a worker's, now and then: tells the worker the port's state and counters. */
 void ual_nic_monitor(struct ual_nic *nic);

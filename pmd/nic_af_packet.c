@@ -70,7 +70,7 @@ slots_wanted(const struct ual_host_nic *plan, unsigned int slot_bytes)
 {
 	unsigned int flits =
 		(ual_max(plan->info.mtu, UAL_MIN_MTU) - UAL_CARRIER_HEADER) / UAL_CARRIER_UNIT;
-	uint64_t slots = 2 * ual_div_up(UAL_DL_WINDOW, flits) * plan->link_count;
+	uint64_t slots = 2 * ual_div_up(UAL_DL_WINDOW, flits) * plan->port_links;
 
 	return ual_min(ual_max(slots, MIN_SLOTS), MAX_RING_BYTES / slot_bytes);
 }
@@ -143,7 +143,7 @@ sense(const struct ual_nic *nic, struct ual_nic_sample *sample)
 	const struct packet_port *port = nic->state;
 
 	ual_kernel_sense(nic, sample); /* The driver always reports a link. */
-	sample->tx_errors = port->tx_errors;
+	sample->counters[UAL_NC_TX_ERRORS] = port->tx_errors;
 }
 
 static void

@@ -263,7 +263,7 @@ sense(const struct ual_nic *nic, struct ual_nic_sample *sample)
 	const struct xdp_port *port = nic->state;
 
 	ual_kernel_sense(nic, sample);
-	sample->rx_missed = sample->rx_errors = sample->rx_no_buffer = sample->tx_errors = 0;
+	memset(sample->counters, 0, sizeof(sample->counters));
 	for (unsigned int i = 0; i < port->queue_count; i++)
 		ual_xdp_socket_add_drops(&port->queues[i], sample);
 }

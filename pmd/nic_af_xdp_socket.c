@@ -192,8 +192,8 @@ ual_xdp_socket_add_drops(const struct ual_xdp_socket *socket, struct ual_nic_sam
 	socklen_t size = sizeof(kernel);
 
 	getsockopt(socket->fd, SOL_XDP, XDP_STATISTICS, &kernel, &size);
-	sample->rx_missed += kernel.rx_dropped + kernel.rx_ring_full;
-	sample->rx_errors += socket->rx_errors;
-	sample->rx_no_buffer += socket->rx_no_buffer;
-	sample->tx_errors += socket->tx_errors + kernel.tx_invalid_descs;
+	sample->counters[UAL_NC_RX_MISSED] += kernel.rx_dropped + kernel.rx_ring_full;
+	sample->counters[UAL_NC_RX_ERRORS] += socket->rx_errors;
+	sample->counters[UAL_NC_RX_NO_BUFFER] += socket->rx_no_buffer;
+	sample->counters[UAL_NC_TX_ERRORS] += socket->tx_errors + kernel.tx_invalid_descs;
 }

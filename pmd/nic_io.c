@@ -3,6 +3,9 @@
 
 #include <rte_ethdev.h>
 #include <rte_prefetch.h>
+#include <rte_ring.h>
+
+#include "nic_share.h"
 
 /* Frames that a port will not take for this long are dropped, and left to the links' replay. */
 #define TX_PATIENCE (250 * UAL_MS)
@@ -41,19 +44,9 @@ prefetch_frame(const struct rte_mbuf *mbuf)
 		rte_prefetch0(frame + line * UAL_CACHE_LINE);
 }
 
-bool
-ual_nic_receive(struct ual_nic *nic)
+static inline void
+deliver(struct ual_nic *nic, struct rte_mbuf **burst, unsigned int count)
 {
-	struct rte_mbuf *burst[UAL_MAX_BURST];
-
-	if (ual_unlikely(!is_usable(nic)))
-		return false;
-
-	unsigned int count =
-		rte_eth_rx_burst(nic->port_id, 0, burst, ual_iface_burst(nic->plan->iface));
-
-	if (count == 0)
-		return false;
 	for (unsigned int i = 0; i < count; i++) {
 		const struct rte_mbuf *mbuf = burst[i];
 
@@ -66,7 +59,56 @@ ual_nic_receive(struct ual_nic *nic)
 			receive_scattered(nic, mbuf);
 	}
 	rte_pktmbuf_free_bulk(burst, count);
+}
+
+/* Some NICs, virtual functions above all, strip a tag though they were not asked to. */
+static inline void
+restore_tags(struct rte_mbuf **burst, unsigned int count)
+{
+	for (unsigned int i = 0; i < count; i++)
+		if (ual_unlikely(burst[i]->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED))
+			rte_vlan_insert(&burst[i]);
+}
+
+static inline bool
+receive_from_port(struct ual_nic *nic)
+{
+	struct rte_mbuf *burst[UAL_MAX_BURST];
+
+	if (ual_unlikely(!nic->has_queue || !is_usable(nic)))
+		return false;
+
+	unsigned int count = rte_eth_rx_burst(nic->port_id, nic->queue, burst,
+					      ual_iface_burst(nic->plan->iface));
+
+	if (count == 0)
+		return false;
+	if (nic->host->pod->vlan != 0)
+		restore_tags(burst, count);
+	if (nic->share != NULL)
+		count = ual_nic_hand_off(nic, burst, count);
+	deliver(nic, burst, count);
 	return true;
+}
+
+static bool
+receive_from_inbox(struct ual_nic *nic)
+{
+	struct rte_mbuf *burst[UAL_MAX_BURST];
+	unsigned int count = rte_ring_sc_dequeue_burst(nic->inbox, (void **)burst,
+						       ual_iface_burst(nic->plan->iface), NULL);
+
+	if (count != 0)
+		deliver(nic, burst, count);
+	return count != 0;
+}
+
+bool
+ual_nic_receive(struct ual_nic *nic)
+{
+	bool busy = nic->inbox != NULL && receive_from_inbox(nic);
+
+	return receive_from_port(nic) || busy;
 }
 
 static void
@@ -114,6 +156,33 @@ keep_refused(struct ual_nic *nic, unsigned int sent, uint64_t now)
 	}
 }
 
+/* Bursts of this worker's frames take turns with those of the workers that send through it. */
+static inline void
+gather_burst(struct ual_nic *nic)
+{
+	bool own = ual_iface_has_tx(nic->plan->iface);
+
+	if (nic->outbox != NULL) {
+		nic->others_first = !nic->others_first;
+		if (nic->others_first || !own)
+			nic->tx_count = rte_ring_sc_dequeue_burst(nic->outbox, (void **)nic->tx,
+								  UAL_MAX_BURST, NULL);
+	}
+	if (own && nic->tx_count == 0)
+		build_burst(nic);
+}
+
+static inline unsigned int
+send_burst(struct ual_nic *nic)
+{
+	if (!nic->has_queue)
+		return rte_ring_mp_enqueue_burst(nic->share->outbox, (void **)nic->tx,
+						 nic->tx_count, NULL);
+	if (nic->kind->send != NULL)
+		return nic->kind->send(nic, nic->tx, nic->tx_count);
+	return rte_eth_tx_burst(nic->port_id, nic->queue, nic->tx, nic->tx_count);
+}
+
 /* Nothing is built while frames wait, so they keep their order and later ones carry fresh Acks. */
 bool
 ual_nic_transmit(struct ual_nic *nic, uint64_t now)
@@ -122,19 +191,15 @@ ual_nic_transmit(struct ual_nic *nic, uint64_t now)
 	unsigned int sent = 0;
 
 	if (fresh) {
-		if (!ual_iface_has_tx(nic->plan->iface))
-			return false;
-		build_burst(nic);
+		gather_burst(nic);
 		if (nic->tx_count == 0)
 			return false;
 		nic->tx_progress = now;
 	}
-	if (ual_unlikely(!is_usable(nic)))
-		ual_nic_abandon_tx(nic);
-	else if (nic->kind->send != NULL)
-		sent = nic->kind->send(nic, nic->tx, nic->tx_count);
+	if (ual_likely(is_usable(nic)))
+		sent = send_burst(nic);
 	else
-		sent = rte_eth_tx_burst(nic->port_id, 0, nic->tx, nic->tx_count);
+		ual_nic_abandon_tx(nic);
 	nic->tx_count -= sent;
 	if (ual_unlikely(nic->tx_count != 0)) {
 		nic->counters[UAL_NC_TX_REFUSED] += fresh;

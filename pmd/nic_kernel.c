@@ -144,7 +144,8 @@ open_planes(struct ual_udp_sockets *sockets, const struct ual_nic *nic, bool dea
 	for (unsigned int i = 0; i < host->link_count && ret == 0; i++) {
 		unsigned int plane = host->links[i].plane;
 
-		if (host->links[i].nic != ual_nic_index(nic) || (sockets->planes >> plane & 1))
+		if (host->nics[host->links[i].nic].lead != nic->plan->lead ||
+		    (sockets->planes >> plane & 1))
 			continue;
 
 		int fd = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);

@@ -220,7 +220,7 @@ set_up_socket(const struct ual_nic *nic, unsigned int plane, struct ual_error *e
 {
 	const struct udp_port *port = nic->state;
 	struct epoll_event event = {.events = EPOLLIN, .data.u32 = plane};
-	unsigned int links = nic->plan->link_count / __builtin_popcountll(port->sockets.planes);
+	unsigned int links = nic->plan->port_links / __builtin_popcountll(port->sockets.planes);
 	/* Two windows of each link, and as much for the kernel's overhead on small frames. */
 	int bytes = (int)ual_min(UINT64_C(4) * links * UAL_DL_WINDOW * UAL_CARRIER_UNIT,
 				 MAX_SOCKET_BUFFER);
@@ -277,16 +277,16 @@ sense(const struct ual_nic *nic, struct ual_nic_sample *sample)
 {
 	const struct udp_port *port = nic->state;
 
-	sample->rx_no_buffer = port->rx_no_buffer;
-	sample->tx_errors = port->tx_errors;
-	sample->rx_missed = 0;
+	sample->counters[UAL_NC_RX_NO_BUFFER] = port->rx_no_buffer;
+	sample->counters[UAL_NC_TX_ERRORS] = port->tx_errors;
+	sample->counters[UAL_NC_RX_MISSED] = 0;
 	for (uint64_t planes = port->sockets.planes; planes != 0; planes &= planes - 1) {
 		uint32_t memory[SK_MEMINFO_VARS] = {0};
 		socklen_t size = sizeof(memory);
 
 		getsockopt(port->sockets.fd[__builtin_ctzll(planes)], SOL_SOCKET, SO_MEMINFO,
 			   memory, &size);
-		sample->rx_missed += memory[SK_MEMINFO_DROPS];
+		sample->counters[UAL_NC_RX_MISSED] += memory[SK_MEMINFO_DROPS];
 	}
 }
 

@@ -8,11 +8,14 @@
 
 struct ual_nic_kind {
 	/**
+	 * Called for a port's lead NIC only, as are the others here.
+	 *
 	 * Makes the port, and sets `port_id`. May lower `info.mtu`, which starts as the most that
 	 * is wanted, and may set `info.mac`; if not, the port is asked.
 	 */
 	int (*probe)(struct ual_nic *nic, struct ual_error *error);
-	/** Optional: once every NIC of the host is open; and, even if not, before this one stops. */
+	/** Optional: once every NIC of the host is open; and, even if not, before this one stops.
+	 */
 	int (*activate)(struct ual_nic *nic, struct ual_error *error);
 	void (*deactivate)(struct ual_nic *nic);
 	/** Optional: in place of rte_eth_tx_burst(), and with its contract. */
@@ -23,7 +26,8 @@ struct ual_nic_kind {
 	void (*sense)(const struct ual_nic *nic, struct ual_nic_sample *sample);
 	/**
 	 * The port is ours alone and may have descriptor rings, so its MTU and MAC address are set,
-	 * and it gets buffers to hold. Other kinds copy frames as they pass.
+	 * and it gets buffers to hold and a queue pair for each worker. Other kinds copy frames as
+	 * they pass, through one pair.
 	 */
 	bool device;
 };
@@ -35,6 +39,17 @@ extern const struct ual_nic_kind ual_nic_loopback;
 extern const struct ual_nic_kind ual_nic_memif;
 extern const struct ual_nic_kind ual_nic_pci;
 extern const struct ual_nic_kind ual_nic_vdev;
+
+const struct ual_nic_kind *ual_nic_kind_of(const struct ual_host_nic *plan);
+
+/** Logs "refuses `what`" for an optional call that returned `code`. */
+void ual_nic_warn(const struct ual_nic *nic, int code, const char *what);
+
+/** Undoes ual_nic_watch(). */
+void ual_nic_unwatch(struct ual_nic *nic);
+
+/** Frees a ring with the frames in it. Takes NULL. */
+void ual_nic_free_ring(struct rte_ring *ring);
 
 /** The user's value for a driver argument, which ends at a comma or a NUL; or NULL. */
 const char *ual_nic_user_arg(const struct ual_nic *nic, const char *key);

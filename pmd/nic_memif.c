@@ -19,7 +19,8 @@ static bool
 shares_socket(const struct ual_nic *nic, const struct ual_host_nic *other)
 {
 	return other->port != NULL && other->port->kind == UAL_PORT_MEMIF && other->memif_server &&
-	       nic->plan->memif_server && strcmp(other->port->device, nic->plan->port->device) == 0;
+	       other->rank == 0 && nic->plan->memif_server &&
+	       strcmp(other->port->device, nic->plan->port->device) == 0;
 }
 
 /* The first of them has the relay. */

@@ -95,10 +95,8 @@ probe_pci(struct ual_nic *nic, struct ual_error *error)
 {
 	if (ual_nic_find_port(nic, nic->plan->port->device))
 		return 0;
-	return ual_error_set(
-		error, -ENODEV,
-		"no DPDK driver took the device; unless its driver works beside the "
-		"kernel's, bind it to vfio-pci with dpdk-devbind.py (--verbose says more)");
+	return ual_error_set(error, -ENODEV,
+			     "no DPDK driver took the device as a port; --verbose shows why");
 }
 
 const struct ual_nic_kind ual_nic_pci = {.probe = probe_pci, .device = true};
@@ -118,9 +116,16 @@ probe_loopback(struct ual_nic *nic, struct ual_error *error)
 
 	if (port < 0)
 		return ual_eal_error(error, -rte_errno, "cannot make a ring");
+	nic->loop = ring;
 	nic->port_id = port;
 	rte_eth_random_addr(nic->plan->info.mac);
 	return 0;
 }
 
-const struct ual_nic_kind ual_nic_loopback = {.probe = probe_loopback};
+static void
+cut_loop(struct ual_nic *nic)
+{
+	ual_nic_free_ring(nic->loop);
+}
+
+const struct ual_nic_kind ual_nic_loopback = {.probe = probe_loopback, .deactivate = cut_loop};

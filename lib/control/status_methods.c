@@ -82,11 +82,11 @@ port_to_json(struct ual_host *host, unsigned int index, bool with_counters)
 			     UAL_IFACE_COUNTER_COUNT);
 		add_counters(counters, ual_nic_counters, status.counters, UAL_NIC_COUNTER_COUNT);
 	}
-	return json_pack("{ss ss ss si ss si si si so*}", "name", nic->name, "driver",
+	return json_pack("{ss ss ss si ss si si si ss so*}", "name", nic->name, "driver",
 			 nic->info.driver, "mac", ual_format_mac(nic->info.mac).text, "mtu",
 			 nic->info.mtu, "state", status.up ? "up" : "down", "speed_mbps",
 			 status.speed_mbps, "worker", nic->worker, "links", nic->link_count,
-			 "counters", counters);
+			 "steering", ual_steering_name(nic->info.steering), "counters", counters);
 }
 
 static json_t *

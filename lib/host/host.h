@@ -26,12 +26,23 @@
 
 struct ual_mailbox;
 
+/** How a port's frames reach the worker that owns their plane. */
+enum ual_steering {
+	UAL_STEERING_NONE,     /**< The port has one worker. */
+	UAL_STEERING_SOFTWARE, /**< Workers pass them to each other. */
+	UAL_STEERING_MAC,      /**< The NIC sorts them: each worker has an address. */
+	UAL_STEERING_UDP_PORT, /**< Likewise: each plane has a port. */
+};
+
+const char *ual_steering_name(enum ual_steering steering);
+
 /** What a driver learns on opening a NIC. */
 struct ual_nic_info {
 	char driver[32];
 	uint8_t mac[UAL_MAC_BYTES];
 	unsigned int mtu;
 	enum ual_arp_mode arp;
+	enum ual_steering steering;
 };
 
 /** The part of a NIC that changes. */
@@ -42,7 +53,7 @@ struct ual_nic_status {
 	uint64_t iface_counters[UAL_IFACE_COUNTER_COUNT];
 };
 
-/** An Ethernet port of any kind, or a worker's loopback for the links that stay in this host. */
+/** One worker's use of an Ethernet port, or its loopback for the links that stay in this host. */
 struct ual_host_nic {
 	char *name;                       /**< The port's text, and any `peer`; or "loopback". */
 	const struct ual_pod_port *port;  /**< NULL for a loopback. */
@@ -53,6 +64,14 @@ struct ual_host_nic {
 	bool memif_server;
 	unsigned int worker;
 	unsigned int link_count;
+	uint64_t planes; /**< A bit for each that has links here. */
+
+	/* Workers that share a port have a NIC each. */
+	unsigned int lead;       /**< The index of the port's first NIC, which may be this one. */
+	unsigned int rank;       /**< Among the port's NICs, so 0 for the lead. */
+	unsigned int sharers;    /**< How many those are. */
+	unsigned int port_links; /**< The sum of their `link_count`. */
+
 	struct ual_iface *iface;
 
 	/* The driver sets these. */

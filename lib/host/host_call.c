@@ -12,6 +12,19 @@ ual_host_call(struct ual_host *host, unsigned int worker, void (*fn)(void *arg),
 	ual_mailbox_call(host->workers[worker].mailbox, fn, arg);
 }
 
+const char *
+ual_steering_name(enum ual_steering steering)
+{
+	static const char *const names[] = {
+		[UAL_STEERING_NONE] = "none",
+		[UAL_STEERING_SOFTWARE] = "software",
+		[UAL_STEERING_MAC] = "mac",
+		[UAL_STEERING_UDP_PORT] = "udp_port",
+	};
+
+	return names[steering];
+}
+
 struct nic_query {
 	const struct ual_host_nic *nic;
 	struct ual_nic_status *status;

@@ -135,7 +135,7 @@ describe_memif(const struct ual_pod *pod, const struct ual_host_link *end,
 }
 
 static bool
-same_nic(const struct ual_host_nic *a, const struct ual_host_nic *b)
+same_port(const struct ual_host_nic *a, const struct ual_host_nic *b)
 {
 	if (a->port == NULL || b->port == NULL)
 		return a->port == b->port && a->worker == b->worker;
@@ -160,16 +160,16 @@ static int
 intern_nic(struct planner *p, const struct ual_host_nic *nic, unsigned int plane)
 {
 	struct ual_host *host = p->host;
+	unsigned int lead = host->nic_count;
+	unsigned int rank = 0;
 
 	for (unsigned int i = 0; i < host->nic_count; i++) {
-		if (!same_nic(&host->nics[i], nic))
+		if (!same_port(&host->nics[i], nic))
 			continue;
 		if (host->nics[i].worker == nic->worker)
 			return (int)i;
-		return ual_error_set(p->error, -EINVAL,
-				     "%s:%u: several cores cannot share the port %s; list one port "
-				     "for each plane under 'ports', or give one core",
-				     p->pod->source, nic->owner->line, nic->port->text);
+		lead = host->nics[i].lead;
+		rank++;
 	}
 
 	struct ual_host_nic *nics = reallocarray(host->nics, host->nic_count + 1, sizeof(*nics));
@@ -178,6 +178,8 @@ intern_nic(struct planner *p, const struct ual_host_nic *nic, unsigned int plane
 		return ual_host_no_memory(p->error);
 	host->nics = nics;
 	nics[host->nic_count] = *nic;
+	nics[host->nic_count].lead = lead;
+	nics[host->nic_count].rank = rank;
 	nics[host->nic_count].name = nic_name(nic, plane);
 	if (nics[host->nic_count].name == NULL)
 		return ual_host_no_memory(p->error);
@@ -212,6 +214,7 @@ add_link(struct planner *p, unsigned int worker, struct ual_host_link end)
 		return index;
 	end.nic = index;
 	p->host->nics[index].link_count++;
+	p->host->nics[index].planes |= UINT64_C(1) << end.plane;
 	p->host->links[p->host->link_count++] = end;
 	return 0;
 }
@@ -240,6 +243,19 @@ add_plane_links(struct planner *p, unsigned int plane, unsigned int worker)
 	return ret;
 }
 
+static void
+count_sharers(struct ual_host *host)
+{
+	struct ual_host_nic *end = host->nics + host->nic_count;
+
+	for (struct ual_host_nic *nic = host->nics; nic < end; nic++)
+		for (const struct ual_host_nic *other = host->nics; other < end; other++)
+			if (other->lead == nic->lead) {
+				nic->sharers++;
+				nic->port_links += other->link_count;
+			}
+}
+
 static int
 list_links(struct planner *p)
 {
@@ -255,6 +271,8 @@ list_links(struct planner *p)
 	for (unsigned int plane = 0; plane < p->pod->planes && ret == 0; plane++)
 		if (host->accel_count != 0 || ual_host_find_plane(host, plane) != NULL)
 			ret = add_plane_links(p, plane, dealt++ % host->worker_count);
+	if (ret == 0)
+		count_sharers(host);
 	return ret;
 }
 

@@ -81,6 +81,12 @@ ual_mailbox_close(struct ual_mailbox *mailbox, pthread_t thread, void (*stop)(vo
 }
 
 void
+ual_mailbox_wake(struct ual_mailbox *mailbox)
+{
+	syscall(SYS_futex, &mailbox->posted, FUTEX_WAKE_PRIVATE, 2, NULL, NULL, 0);
+}
+
+void
 ual_mailbox_sleep(struct ual_mailbox *mailbox, uint64_t ns)
 {
 	struct timespec limit = ual_timespec(ns);

@@ -34,6 +34,9 @@ int ual_mailbox_open(struct ual_mailbox *mailbox, pthread_t *thread, const pthre
 void ual_mailbox_close(struct ual_mailbox *mailbox, pthread_t thread, void (*stop)(void *arg),
 		       void *arg);
 
+/** Cuts short a sleep that has begun. Never waits. */
+void ual_mailbox_wake(struct ual_mailbox *mailbox);
+
 /* The worker's side. */
 
 /** Sleeps for about `ns`, or until there is a call. */

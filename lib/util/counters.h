@@ -107,6 +107,12 @@ enum ual_counter_kind {
 	X(RX_NO_BUFFER, rx_no_buffer, DROP, "Times the driver found no free buffer to receive into") \
 	X(RX_SCATTERED, rx_scattered, TRAFFIC, "Frames that came in several buffers and were joined") \
 	X(RX_TOO_LONG, rx_too_long, DROP, "Those that were too long to join") \
+	X(RX_HANDED_OFF, rx_handed_off, TRAFFIC, "Frames passed to another worker on the same port") \
+	X(RX_INBOX_FULL, rx_inbox_full, DROP, "Frames lost because that worker had too many waiting") \
+	X(RX_DISCARDED, rx_discarded, DROP, "Frames that the NIC had no room for on its way to a receive ring") \
+	X(RX_OVERSIZE, rx_oversize, DROP, "Frames that the NIC found longer than its MTU") \
+	X(TX_DISCARDED, tx_discarded, DROP, "Frames that the NIC took but did not send") \
+	X(OVER_ALLOWANCE, over_allowance, DROP, "Frames that a cloud NIC delayed or dropped as beyond the instance's rate") \
 	X(DOWNS, port_downs, DROP, "Times the port lost its Ethernet link")
 
 enum ual_link_counter {

@@ -93,6 +93,7 @@ class Daemon:
             self.process.send_signal(signal.SIGTERM)
             status = self.process.wait(TIMEOUT)
             assert status == 0, f"the daemon exited with status {status}:\n{self.log()}"
+            assert "leaked" not in self.log(), self.log()
         finally:
             self.kill()
 

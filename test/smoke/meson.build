@@ -12,6 +12,7 @@ smoke_tests = [
   'kernel_ports',
   'mistakes',
   'network',
+  'ports',
   'ranks',
   'run',
   'scale',
@@ -26,6 +27,8 @@ if get_option('b_sanitize') == 'none'
 endif
 
 reduce_driver = executable('reduce_driver', 'reduce_driver.c', dependencies: lib_ual)
+odd_port = shared_module('odd_port', 'odd_port.c',
+  dependencies: dpdk.partial_dependency(compile_args: true, includes: true))
 
 # Debian's pytest belongs to Debian's Python, whichever comes first in $PATH.
 python = find_program('/usr/bin/python3', 'python3')
@@ -35,7 +38,7 @@ foreach name : smoke_tests
     args: ['-B', '-m', 'pytest', '-q', '-rs', '-p', 'no:cacheprovider',
       files('test_@0@.py'.format(name))],
     env: {'UALPOD': ualpod.full_path(), 'PYTEST_DISABLE_PLUGIN_AUTOLOAD': '1'},
-    depends: [ualpod, example_hello, reduce_driver, man_pages],
+    depends: [ualpod, example_hello, reduce_driver, odd_port, man_pages],
     suite: 'smoke', timeout: 600)
 endforeach
 

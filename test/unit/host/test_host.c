@@ -75,6 +75,22 @@ Test(host, planes_are_dealt_to_cores_and_local_links_loop_back)
 	}
 }
 
+Test(host, workers_share_a_port)
+{
+	build("planes: 3\nhosts:\n"
+	      "  a: {switch_planes: 0-2, cores: 0-1, port: 'af_packet:x'}\n"
+	      "  b: {accelerators: 0-1, port: 'af_packet:x'}\n",
+	      "a");
+	cr_assert_eq(host->nic_count, 2);
+	for (unsigned int i = 0; i < 2; i++) {
+		const struct ual_host_nic *nic = &host->nics[i];
+
+		cr_assert(nic->worker == i && nic->rank == i && nic->lead == 0);
+		cr_assert(nic->sharers == 2 && nic->port_links == 6);
+		cr_assert_eq(nic->planes, i == 0 ? 0x5 : 0x2);
+	}
+}
+
 Test(host, routes_are_open_within_a_virtual_pod_only)
 {
 	build(mixed, UAL_HOST_ALL);
@@ -147,9 +163,6 @@ Test(host, what_cannot_be_honoured_is_refused)
 		 "'control'"},
 		{"hosts:\n  a: {switch_planes: 0}\n" PEER, "pod.yaml:2: host a has no port"},
 		{"hosts:\n  a: {switch_planes: 0, external: true}\n" PEER, "host a is external"},
-		{"planes: 2\nhosts:\n  a: {switch_planes: 0-1, cores: 0-1, port: "
-		 "'af_packet:x'}\n" PEER,
-		 "cannot share the port af_packet:x"},
 	};
 
 	for (size_t i = 0; i < UAL_DIM(cases); i++) {

@@ -1,0 +1,176 @@
+#include "nic_share.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include <rte_errno.h>
+#include <rte_mbuf.h>
+#include <rte_ring.h>
+
+#include "eal.h"
+#include "nic_kind.h"
+#include "util/log.h"
+
+static struct rte_ring *
+create_ring(const struct ual_nic *reader, const char *use, unsigned int slots)
+{
+	char name[RTE_RING_NAMESIZE];
+
+	snprintf(name, sizeof(name), "%s%u", use, ual_nic_index(reader));
+	return rte_ring_create(name, slots, SOCKET_ID_ANY, RING_F_SC_DEQ);
+}
+
+int
+ual_nic_share_create(struct ual_nic *lead, struct ual_error *error)
+{
+	const struct ual_host *host = lead->host;
+	struct ual_nic_share *share = aligned_alloc(UAL_CACHE_LINE, sizeof(*share));
+
+	if (share == NULL)
+		return ual_error_set(error, -ENOMEM, "out of memory");
+	*share = (struct ual_nic_share){0};
+	lead->share = share;
+	for (const struct ual_host_nic *plan = lead->plan; plan < host->nics + host->nic_count;
+	     plan++) {
+		struct ual_nic *nic = plan->driver;
+
+		if (plan->lead != lead->plan->lead)
+			continue;
+		nic->share = share;
+		nic->inbox = create_ring(nic, "inbox", UAL_NIC_INBOX_SLOTS);
+		share->nics[share->count] = nic;
+		share->inboxes[share->count++] = nic->inbox;
+		if (nic->inbox == NULL)
+			return ual_eal_error(error, -rte_errno, "cannot make a ring");
+		for (unsigned int plane = 0; plane < UAL_POD_MAX_PLANES; plane++)
+			if (plan->planes >> plane & 1)
+				share->by_plane[plane] = nic->inbox;
+	}
+	return 0;
+}
+
+static enum ual_steering
+steer(struct ual_nic *lead, unsigned int queues)
+{
+	struct ual_nic_share *share = lead->share;
+	struct ual_error why = {"it has one queue"};
+
+	share->steered = queues > 1 && ual_nic_steer(lead, queues, &why) == 0;
+	if (share->steered && queues == share->count)
+		return lead->host->pod->encapsulation == UAL_ENCAP_UDP ? UAL_STEERING_UDP_PORT
+								       : UAL_STEERING_MAC;
+	if (share->steered)
+		ual_error_set(&why, 0, "it has only %u queues", queues);
+	/* Of other kinds nothing more is expected. */
+	ual_log(lead->kind->device ? UAL_LOG_WARNING : UAL_LOG_DEBUG,
+		"%s: its %u workers will pass frames to each other, as %s", lead->plan->name,
+		share->count, why.message);
+	return UAL_STEERING_SOFTWARE;
+}
+
+int
+ual_nic_share_start(struct ual_nic *lead, unsigned int queues, struct ual_error *error)
+{
+	struct ual_nic_share *share = lead->share;
+
+	if (queues < share->count) {
+		share->outbox = create_ring(lead, "outbox", UAL_NIC_OUTBOX_SLOTS);
+		if (share->outbox == NULL)
+			return ual_eal_error(error, -rte_errno, "cannot make a ring");
+		lead->outbox = share->outbox;
+	}
+	for (unsigned int i = 1; i < share->count; i++) {
+		struct ual_nic *nic = share->nics[i];
+
+		nic->port_id = lead->port_id;
+		nic->queue = i;
+		nic->has_queue = i < queues;
+		nic->plan->info = lead->plan->info;
+		if (nic->plan->info.arp == UAL_ARP_FULL)
+			nic->plan->info.arp = UAL_ARP_ASK;
+	}
+
+	enum ual_steering steering = steer(lead, queues);
+
+	for (unsigned int i = 0; i < share->count; i++)
+		share->nics[i]->plan->info.steering = steering;
+	return 0;
+}
+
+void
+ual_nic_free_ring(struct rte_ring *ring)
+{
+	void *mbuf;
+
+	while (ring != NULL && rte_ring_dequeue(ring, &mbuf) == 0)
+		rte_pktmbuf_free(mbuf);
+	rte_ring_free(ring);
+}
+
+void
+ual_nic_share_stop(struct ual_nic *lead)
+{
+	struct ual_nic_share *share = lead->share;
+
+	if (share->steered)
+		ual_nic_unsteer(lead);
+	for (unsigned int i = 0; i < share->count; i++)
+		ual_nic_free_ring(share->inboxes[i]);
+	ual_nic_free_ring(share->outbox);
+}
+
+/* A worker that has fallen behind loses frames, as at a full queue, and holds up no other. */
+static void
+post(struct ual_nic *nic, struct rte_ring *inbox, struct rte_mbuf **frames, unsigned int count)
+{
+	unsigned int taken = rte_ring_mp_enqueue_burst(inbox, (void **)frames, count, NULL);
+
+	nic->counters[UAL_NC_RX_HANDED_OFF] += taken;
+	nic->counters[UAL_NC_RX_INBOX_FULL] += count - taken;
+	rte_pktmbuf_free_bulk(frames + taken, count - taken);
+}
+
+static ual_cold void
+post_to_others(struct ual_nic *nic, struct rte_mbuf *mbuf)
+{
+	for (unsigned int i = 0; i < nic->share->count; i++) {
+		if (nic->share->inboxes[i] == nic->inbox)
+			continue;
+		rte_pktmbuf_refcnt_update(mbuf, 1);
+		post(nic, nic->share->inboxes[i], &mbuf, 1);
+	}
+}
+
+unsigned int
+ual_nic_hand_off(struct ual_nic *nic, struct rte_mbuf **burst, unsigned int count)
+{
+	struct rte_mbuf *run[UAL_MAX_BURST]; /* The latest frames for one other worker. */
+	struct rte_ring *run_inbox = NULL;
+	unsigned int run_length = 0;
+	unsigned int kept = 0;
+
+	for (unsigned int i = 0; i < count; i++) {
+		struct rte_mbuf *mbuf = burst[i];
+		int plane = ual_iface_classify(
+			nic->plan->iface, rte_pktmbuf_mtod(mbuf, const uint8_t *), mbuf->data_len);
+		struct rte_ring *inbox = NULL;
+
+		if (plane >= 0 && plane < UAL_POD_MAX_PLANES)
+			inbox = nic->share->by_plane[plane];
+		else if (plane == UAL_FRAME_ARP)
+			post_to_others(nic, mbuf);
+		if (inbox == NULL || inbox == nic->inbox) {
+			burst[kept++] = mbuf;
+			continue;
+		}
+		if (inbox != run_inbox && run_length != 0) {
+			post(nic, run_inbox, run, run_length);
+			run_length = 0;
+		}
+		run_inbox = inbox;
+		run[run_length++] = mbuf;
+	}
+	if (run_length != 0)
+		post(nic, run_inbox, run, run_length);
+	return kept;
+}

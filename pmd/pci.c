@@ -1,0 +1,149 @@
+#include "pci.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include <rte_pci.h>
+
+#define HUGE_PAGES "/sys/kernel/mm/hugepages/hugepages-"
+#define SMALL_HUGE_PAGE (2 << 20)
+
+/* The last part of where a link in the device's directory leads, or "". */
+static const char *
+follow(const char *device, const char *link, char target[PATH_MAX])
+{
+	char path[PATH_MAX + 32];
+
+	snprintf(path, sizeof(path), "%s/%s", device, link);
+
+	ssize_t length = readlink(path, target, PATH_MAX - 1);
+
+	target[length < 0 ? 0 : length] = '\0';
+	return strrchr(target, '/') != NULL ? strrchr(target, '/') + 1 : target;
+}
+
+static int
+check_vfio(const struct ual_pod_port *port, const char *device, struct ual_error *error)
+{
+	char target[PATH_MAX];
+	char path[64];
+	const char *group = follow(device, "iommu_group", target);
+
+	if (group[0] == '\0')
+		return ual_error_set(error, -ENODEV,
+				     "%s: it is in no IOMMU group; turn the IOMMU on in the "
+				     "firmware and on the kernel's command line",
+				     port->text);
+	snprintf(path, sizeof(path), "/dev/vfio/%.16s", group);
+	if (access(path, F_OK) < 0)
+		snprintf(path, sizeof(path), "/dev/vfio/noiommu-%.16s", group);
+
+	int fd = open(path, O_RDWR | O_CLOEXEC);
+
+	if (fd >= 0)
+		return close(fd);
+	if (errno == EBUSY)
+		return ual_error_set(error, -EBUSY,
+				     "%s: another process is using it, or a device in its IOMMU "
+				     "group; see fuser %s",
+				     port->text, path);
+	return ual_error_errno(error, "%s: cannot open %s", port->text, path);
+}
+
+static bool
+suits_dpdk(const char *driver)
+{
+	static const char *const drivers[] = {
+		"uio_pci_generic", "igb_uio", "mlx5_core", "mlx4_core", "mana",
+	};
+
+	for (size_t i = 0; i < UAL_DIM(drivers); i++)
+		if (strcmp(driver, drivers[i]) == 0)
+			return true;
+	return false;
+}
+
+int
+ual_pci_check_device(const struct ual_pod_port *port, struct ual_error *error)
+{
+	const char *devices = getenv("SYSFS_PCI_DEVICES"); /* DPDK looks there too. */
+	struct rte_pci_addr address;
+	char name[PCI_PRI_STR_SIZE];
+	char device[PATH_MAX];
+	char target[PATH_MAX];
+
+	if (rte_pci_addr_parse(port->device, &address) != 0)
+		return ual_error_set(error, -EINVAL, "%s: not a PCI address; see lspci -D",
+				     port->text);
+	rte_pci_device_name(&address, name, sizeof(name));
+	snprintf(device, sizeof(device), "%s/%s", devices ? devices : "/sys/bus/pci/devices", name);
+	if (access(device, F_OK) < 0)
+		return ual_error_set(error, -ENODEV,
+				     "%s: this machine has no such device; see lspci -D",
+				     port->text);
+
+	const char *driver = follow(device, "driver", target);
+
+	if (strcmp(driver, "vfio-pci") == 0)
+		return check_vfio(port, device, error);
+	if (driver[0] == '\0')
+		return ual_error_set(error, -ENODEV,
+				     "%s: it has no driver; run dpdk-devbind.py -b vfio-pci %s",
+				     port->text, name);
+	if (!suits_dpdk(driver))
+		return ual_error_set(error, -EBUSY,
+				     "%s: the kernel's %s driver is using it; share it through an "
+				     "af_xdp port, or take it with dpdk-devbind.py -b vfio-pci %s",
+				     port->text, driver, name);
+	return 0;
+}
+
+static uint64_t
+read_count(const char *directory, const char *name)
+{
+	char text[PATH_MAX];
+	uint64_t count = 0;
+
+	snprintf(text, sizeof(text), "%s/%s", directory, name);
+
+	FILE *file = fopen(text, "re");
+
+	if (file == NULL)
+		return 0;
+	if (fgets(text, sizeof(text), file) != NULL)
+		count = strtoull(text, NULL, 10);
+	fclose(file);
+	return count;
+}
+
+int
+ual_pci_check_huge_pages(uint64_t bytes, struct ual_error *error)
+{
+	uint64_t available = 0;
+	glob_t sizes = {0};
+
+	glob(HUGE_PAGES "*kB", 0, NULL, &sizes);
+	for (size_t i = 0; i < sizes.gl_pathc; i++) {
+		const char *size = sizes.gl_pathv[i];
+		uint64_t unused = read_count(size, "free_hugepages");
+
+		unused -= ual_min(unused, read_count(size, "resv_hugepages"));
+		available += unused * strtoull(size + strlen(HUGE_PAGES), NULL, 10) * 1024;
+	}
+	globfree(&sizes);
+	if (available >= bytes)
+		return 0;
+	return ual_error_set(error, -ENOMEM,
+			     "too few huge pages: a pci port's buffers need %" PRIu64
+			     " MiB, and %" PRIu64 " MiB are free; run 'echo %" PRIu64
+			     " > " HUGE_PAGES "2048kB/nr_hugepages'",
+			     ual_div_up(bytes, 1 << 20), available >> 20,
+			     read_count(HUGE_PAGES "2048kB", "nr_hugepages") +
+				     ual_div_up(bytes - available, SMALL_HUGE_PAGE));
+}

@@ -1,0 +1,10 @@
+/* What would stop DPDK from taking a PCI device, found out first so that it can be named. */
+#pragma once
+
+#include "pod/pod.h"
+
+/** That the device exists, has a driver that DPDK can use, and is free. */
+int ual_pci_check_device(const struct ual_pod_port *port, struct ual_error *error);
+
+/** That so many bytes of huge pages are free. */
+int ual_pci_check_huge_pages(uint64_t bytes, struct ual_error *error);

@@ -1,0 +1,149 @@
+/*
+ * Preloaded into a daemon, this makes its ports behave as some NIC might. $ODD_PORT lists, between
+ * spaces, the ethdev calls and settings to refuse, and any of:
+ *
+ *	capable     claims the offloads, link events and drop counts of a real NIC
+ *	steers      accepts further MAC addresses and flow rules, and logs the rules
+ *	no_speed    reports no link speed
+ */
+#include <dlfcn.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <rte_ethdev.h>
+#include <rte_flow.h>
+
+#define REAL(name) ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))
+#define DISCARDS_ID 1000
+#define DISCARDS 42
+
+static bool
+is(const char *word)
+{
+	const char *list = getenv("ODD_PORT");
+	size_t length = strlen(word);
+
+	for (const char *at = list; at != NULL && (at = strstr(at, word)) != NULL; at += length)
+		if ((at == list || at[-1] == ' ') && (at[length] == ' ' || at[length] == '\0'))
+			return true;
+	return false;
+}
+
+/* Defines a call that can be refused. If `pretence` is on, it succeeds without the driver. */
+#define REFUSABLE(name, pretence, parameters, ...) \
+	int name parameters \
+	{ \
+		if (is(#name)) \
+			return -ENOTSUP; \
+		return is(pretence) ? 0 : REAL(name)(__VA_ARGS__); \
+	}
+
+/* clang-format off */
+REFUSABLE(rte_eth_dev_adjust_nb_rx_tx_desc, "-", (uint16_t port_id, uint16_t *nb_rx_desc, uint16_t *nb_tx_desc), port_id, nb_rx_desc, nb_tx_desc)
+REFUSABLE(rte_eth_dev_set_mtu, "capable", (uint16_t port_id, uint16_t mtu), port_id, mtu)
+REFUSABLE(rte_eth_dev_get_mtu, "-", (uint16_t port_id, uint16_t *mtu), port_id, mtu)
+REFUSABLE(rte_eth_promiscuous_disable, "capable", (uint16_t port_id), port_id)
+REFUSABLE(rte_eth_dev_vlan_filter, "capable", (uint16_t port_id, uint16_t vlan_id, int on), port_id, vlan_id, on)
+REFUSABLE(rte_eth_macaddr_get, "-", (uint16_t port_id, struct rte_ether_addr *mac_addr), port_id, mac_addr)
+REFUSABLE(rte_eth_dev_default_mac_addr_set, "capable", (uint16_t port_id, struct rte_ether_addr *mac_addr), port_id, mac_addr)
+REFUSABLE(rte_eth_dev_mac_addr_add, "steers", (uint16_t port_id, struct rte_ether_addr *mac_addr, uint32_t pool), port_id, mac_addr, pool)
+REFUSABLE(rte_eth_stats_get, "-", (uint16_t port_id, struct rte_eth_stats *stats), port_id, stats)
+REFUSABLE(rte_eth_dev_callback_register, "-", (uint16_t port_id, enum rte_eth_event_type event, rte_eth_dev_cb_fn cb_fn, void *cb_arg), port_id, event, cb_fn, cb_arg)
+/* clang-format on */
+
+int
+rte_eth_dev_info_get(uint16_t port_id, struct rte_eth_dev_info *dev_info)
+{
+	static const uint32_t flags = RTE_ETH_DEV_INTR_LSC;
+	int ret = REAL(rte_eth_dev_info_get)(port_id, dev_info);
+
+	if (is("capable")) {
+		dev_info->dev_flags = &flags;
+		dev_info->rx_offload_capa |= RTE_ETH_RX_OFFLOAD_VLAN_FILTER;
+		dev_info->rx_offload_capa |= RTE_ETH_RX_OFFLOAD_SCATTER;
+		dev_info->tx_offload_capa |= RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE;
+	}
+	return ret;
+}
+
+int
+rte_eth_dev_configure(uint16_t port_id, uint16_t nb_rx_queue, uint16_t nb_tx_queue,
+		      const struct rte_eth_conf *eth_conf)
+{
+	struct rte_eth_conf conf = *eth_conf;
+
+	if ((is("lsc") && conf.intr_conf.lsc) || (is("queues") && nb_rx_queue > 1) ||
+	    (is("jumbo") && conf.rxmode.mtu > RTE_ETHER_MTU) ||
+	    (is("one_buffer") && !(conf.rxmode.offloads & RTE_ETH_RX_OFFLOAD_SCATTER)) ||
+	    (is("vlan_filter") && (conf.rxmode.offloads & RTE_ETH_RX_OFFLOAD_VLAN_FILTER)) ||
+	    (is("fast_free") && (conf.txmode.offloads & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE)))
+		return -EINVAL;
+	if (is("capable"))
+		conf = (struct rte_eth_conf){.rxmode.mtu = conf.rxmode.mtu};
+	return REAL(rte_eth_dev_configure)(port_id, nb_rx_queue, nb_tx_queue, &conf);
+}
+
+int
+rte_eth_promiscuous_get(uint16_t port_id)
+{
+	return is("rte_eth_promiscuous_disable") || REAL(rte_eth_promiscuous_get)(port_id);
+}
+
+int
+rte_eth_link_get_nowait(uint16_t port_id, struct rte_eth_link *link)
+{
+	int ret = is(__func__) ? -ENOTSUP : REAL(rte_eth_link_get_nowait)(port_id, link);
+
+	if (is("no_speed"))
+		link->link_speed = RTE_ETH_SPEED_NUM_UNKNOWN;
+	return ret;
+}
+
+int
+rte_eth_xstats_get_id_by_name(uint16_t port_id, const char *xstat_name, uint64_t *id)
+{
+	if (!is("capable") || strcmp(xstat_name, "rx_phy_discard_packets") != 0)
+		return REAL(rte_eth_xstats_get_id_by_name)(port_id, xstat_name, id);
+	*id = DISCARDS_ID;
+	return 0;
+}
+
+int
+rte_eth_xstats_get_by_id(uint16_t port_id, const uint64_t *ids, uint64_t *values, unsigned int size)
+{
+	if (is(__func__))
+		return -ENOTSUP;
+	if (ids == NULL || ids[0] != DISCARDS_ID)
+		return REAL(rte_eth_xstats_get_by_id)(port_id, ids, values, size);
+	values[0] = DISCARDS;
+	return 1;
+}
+
+struct rte_flow *
+rte_flow_create(uint16_t port_id, const struct rte_flow_attr *attr,
+		const struct rte_flow_item pattern[], const struct rte_flow_action actions[],
+		struct rte_flow_error *error)
+{
+	const struct rte_flow_action_queue *queue = actions[0].conf;
+	const struct rte_flow_item_eth *eth = pattern[0].spec;
+	char match[RTE_ETHER_ADDR_FMT_SIZE];
+	static char rule;
+
+	if (is(__func__)) {
+		error->message = "no rules here";
+		return NULL;
+	}
+	if (!is("steers"))
+		return REAL(rte_flow_create)(port_id, attr, pattern, actions, error);
+	if (eth != NULL)
+		rte_ether_format_addr(match, sizeof(match), &eth->hdr.dst_addr);
+	else
+		snprintf(
+			match, sizeof(match), "port %u",
+			rte_be_to_cpu_16(
+				((const struct rte_flow_item_udp *)pattern[3].spec)->hdr.dst_port));
+	fprintf(stderr, "rule: %s to queue %u\n", match, queue->index);
+	return (struct rte_flow *)&rule;
+}
