@@ -34,7 +34,8 @@ def gbps(ualpod: str, count: int, duration: str) -> float:
         pod, path = directory / "pod.yaml", str(directory / "socket")
         pod.write_text(f"hosts: {{a: {{switch_planes: 0, accelerators: 0-{count - 1}}}}}\n")
         daemon = stack.enter_context(subprocess.Popen(
-            [ualpod, "run", pod, "--host", "all", "--socket", path], stdout=subprocess.DEVNULL))
+            [ualpod, "run", pod, "--host", "all", "--socket", path],
+            stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
         stack.callback(daemon.terminate)
 
         def run(*args: str) -> bytes:

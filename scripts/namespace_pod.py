@@ -119,10 +119,10 @@ class Network:
             run("ip", "link", "add", "link", parent, "name", INTERFACE, "netns", host.pid,
                 "mtu", mtu, "type", "macvlan", "mode", "bridge")
         else:
-            self.hub.ip(f"link add {name} up mtu {mtu} type veth "
+            self.hub.ip(f"link add name {name} up mtu {mtu} type veth "
                         f"peer name {INTERFACE} mtu {mtu} netns {host.pid}",
                         f"address add 10.77.{number}.1/24 dev {name}" if self.routed
-                        else f"link set {name} master hub")
+                        else f"link set dev {name} master hub")
 
         steps = [f"link set {INTERFACE} up", "link set lo up"]
         if self.routed:

@@ -99,7 +99,7 @@ def test_the_demo_needs_only_the_drivers_that_the_package_depends_on(package, tr
     depends = re.findall(r"librte-[\w-]+", run("dpkg-deb", "--field", package, "Depends"))
     drivers = [Path(line) for line in run("dpkg-query", "-L", *depends).splitlines()
                if re.search(r"/pmds-[^/]+/", line)]
-    assert {"librte_net_af_packet", "librte_net_af_xdp", "librte_net_memif"} <= {
+    assert {"librte_net_af_packet", "librte_net_null", "librte_net_memif"} <= {
         driver.name.split(".")[0] for driver in drivers}
     # Libraries find each other through that directory too, so add what these ones link to.
     directory, few = drivers[0].parent, ualpod.path("drivers")
