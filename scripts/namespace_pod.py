@@ -43,6 +43,9 @@ echo held
 read -r _
 """
 
+# /sys shows the interfaces of the namespace that mounted it, and `doctor` reads them there.
+OWN_SYSFS = ["unshare", "--mount", "sh", "-c", 'mount -nt sysfs sysfs /sys; exec "$@"', "sh"]
+
 
 class Namespace:
     """`prefix` runs a command inside it. It lasts until `lifeline` gives a line, or ends."""
@@ -206,7 +209,7 @@ def execute(args: argparse.Namespace) -> None:
     if args.host not in prefixes:
         raise ValueError(f"no host '{args.host}'; there are {', '.join(prefixes)}")
     os.environ["UALPOD_SOCKET"] = str(args.dir.resolve() / f"{args.host}.sock")
-    os.execvp("nsenter", [*prefixes[args.host], *args.command])
+    os.execvp("nsenter", [*prefixes[args.host], *OWN_SYSFS, *args.command])
 
 
 def run_host(args: argparse.Namespace) -> None:

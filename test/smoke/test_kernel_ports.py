@@ -268,6 +268,9 @@ def test_the_script_makes_and_removes_a_pod(ualpod):
     try:
         assert [daemon.stdout.readline() for daemon in daemons] == [b"ready\n"] * 3
         testbed("exec", "spine", BINARY, "status", "--wait", TIMEOUT // 2)
+        address = testbed("exec", "node0", "cat", "/sys/class/net/eth0/address", status=None)
+        if "mount" not in address.stderr:  # A container may refuse a second sysfs.
+            assert f"ether {address.stdout.strip()} " in testbed("exec", "node0", "ip", "l").stdout
         assert "exists" in testbed("up", 2, status=1).stderr
         assert "no host 'node2'" in testbed("exec", "node2", "true", status=2).stderr
     finally:
