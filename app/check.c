@@ -56,6 +56,18 @@ print_summary(const struct ual_pod *pod)
 			       pod->accelerators.id[i]);
 }
 
+/* Hosts that can run only with --host all need none. */
+static int
+check_addresses(const struct ual_pod *pod, struct ual_error *error)
+{
+	for (const struct ual_pod_host *host = pod->hosts; host < pod->hosts + pod->host_count;
+	     host++)
+		if ((host->port_count > 0 || host->external) &&
+		    ual_pod_require_ip(pod, host, error) < 0)
+			return -1;
+	return 0;
+}
+
 int
 cmd_check(int argc, char **argv)
 {
@@ -81,7 +93,9 @@ cmd_check(int argc, char **argv)
 	if (pod == NULL)
 		return cli_fail(CLI_USAGE, "%s", error.message);
 	status = CLI_DONE;
-	if (json)
+	if (check_addresses(pod, &error) < 0)
+		status = cli_fail(CLI_USAGE, "%s", error.message);
+	else if (json)
 		status = cli_print_json(ual_pod_to_json(pod));
 	else
 		print_summary(pod);

@@ -12,10 +12,10 @@
 #include <rte_hypervisor.h>
 #include <rte_log.h>
 
+#include "host/port_memory.h"
 #include "pci.h"
 #include "util/log.h"
 
-#define BASE_MEMORY_MIB 16 /* For all but buffers. */
 #define MAX_ARGS (16 + RTE_MAX_ETHPORTS)
 
 /* DPDK's log goes here. The stream's lock guards `first_error`. */
@@ -126,7 +126,7 @@ build_args(const struct ual_host *host, uint64_t memory, struct ual_error *error
 	int pci_ports = add_pci_args(host, error);
 
 	if (pci_ports > 0) {
-		int ret = ual_pci_check_huge_pages(memory + (BASE_MEMORY_MIB << 20), error);
+		int ret = ual_pci_check_huge_pages(memory + UAL_EAL_BYTES, error);
 
 		if (ret < 0)
 			return ret;
@@ -136,7 +136,7 @@ build_args(const struct ual_host *host, uint64_t memory, struct ual_error *error
 		add_arg("--no-huge");
 		add_arg("--no-shconf");
 		add_arg("--iova-mode=va");
-		add_arg("-m%u", BASE_MEMORY_MIB + (unsigned int)ual_div_up(memory, 1 << 20));
+		add_arg("-m%u", (unsigned int)ual_div_up(memory + UAL_EAL_BYTES, 1 << 20));
 	}
 	for (int i = 0; i < arg_count; i++)
 		if (args[i] == NULL)

@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 
 #include "host/host.h"
+#include "host/port_memory.h"
 #include "memif_relay.h"
 
 struct rte_mbuf;

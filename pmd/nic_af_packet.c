@@ -8,13 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "carrier/frame.h"
-#include "dl/replay.h"
 #include "util/log.h"
-
-#define SLOT_OVERHEAD 128 /* The kernel's header and the MAC header. */
-#define MIN_SLOTS 256
-#define MAX_RING_BYTES (64 << 20)
 
 struct packet_port {
 	struct ual_udp_sockets reserved;
@@ -63,18 +57,6 @@ send_burst(struct ual_nic *nic, struct rte_mbuf **burst, uint16_t count)
 	return count;
 }
 
-/* The kernel drops what does not fit: allow each link a window, and as much for part-full frames.
- */
-static unsigned int
-slots_wanted(const struct ual_host_nic *plan, unsigned int slot_bytes)
-{
-	unsigned int flits =
-		(ual_max(plan->info.mtu, UAL_MIN_MTU) - UAL_CARRIER_HEADER) / UAL_CARRIER_UNIT;
-	uint64_t slots = 2 * ual_div_up(UAL_DL_WINDOW, flits) * plan->port_links;
-
-	return ual_min(ual_max(slots, MIN_SLOTS), MAX_RING_BYTES / slot_bytes);
-}
-
 static int
 probe_with_ring(struct ual_nic *nic, unsigned int slot_bytes, unsigned int slots,
 		struct ual_error *error)
@@ -93,8 +75,8 @@ probe_with_ring(struct ual_nic *nic, unsigned int slot_bytes, unsigned int slots
 static int
 probe_deepest(struct ual_nic *nic, struct ual_error *error)
 {
-	unsigned int slot_bytes = ual_align_up(nic->plan->info.mtu + SLOT_OVERHEAD, 1024);
-	unsigned int wanted = slots_wanted(nic->plan, slot_bytes);
+	unsigned int slot_bytes = ual_packet_slot_bytes(nic->plan->info.mtu);
+	unsigned int wanted = ual_packet_slots(nic->plan->info.mtu, nic->plan->port_links);
 
 	ual_kernel_allow_locking();
 	for (unsigned int slots = wanted;; slots /= 2) {

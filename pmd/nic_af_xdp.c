@@ -14,10 +14,6 @@
 
 #include "util/log.h"
 
-/* The queues share these out, but each gets enough to fill a NIC's ring. */
-#define RX_CHUNKS 4096U
-#define MIN_RX_CHUNKS 1024U
-
 /* The kernel frees a queue some time after its last socket has closed. */
 #define BUSY_RETRIES 100
 #define BUSY_RETRY_US 20000
@@ -185,7 +181,7 @@ open_sockets(struct ual_nic *nic, bool copy, struct ual_error *error)
 	const struct xdp_port *port = nic->state;
 	struct ual_xdp_socket_config config = {
 		.interface = nic->plan->port->device,
-		.rx_chunks = ual_max(RX_CHUNKS / rte_align32pow2(port->queue_count), MIN_RX_CHUNKS),
+		.rx_chunks = ual_xdp_rx_chunks(port->queue_count),
 		.copy = copy || port->filter.generic,
 		.jumbo = nic->plan->info.mtu > UAL_XDP_CHUNK_MTU,
 	};

@@ -39,11 +39,6 @@ const struct ual_xdp_arp *ual_xdp_filter_take_arp(struct ual_xdp_filter *filter)
 
 void ual_xdp_filter_close(struct ual_xdp_filter *filter);
 
-/** The kernel's buffers are a page each, less its headroom. */
-#define UAL_XDP_CHUNK 4096
-#define UAL_XDP_CHUNK_MTU (UAL_XDP_CHUNK - 256 - RTE_ETHER_HDR_LEN - RTE_VLAN_HLEN)
-#define UAL_XDP_TX_CHUNKS 512
-
 /** A socket with memory of its own. All zero is closed. */
 struct ual_xdp_socket {
 	struct xsk_ring_cons rx;

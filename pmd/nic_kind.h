@@ -3,9 +3,6 @@
 
 #include "nic.h"
 
-/** A buffer's room for a frame. */
-#define UAL_NIC_BUFFER_BYTES 9216
-
 struct ual_nic_kind {
 	/**
 	 * Called for a port's lead NIC only, as are the others here.

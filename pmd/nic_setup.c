@@ -10,11 +10,8 @@
 #include "nic_share.h"
 #include "util/log.h"
 
-#define DEVICE_DESCRIPTORS 1024
 #define POOL_CACHE 64
-#define SPARE_BUFFERS 256 /* For one worker's bursts and cache. */
 #define BUFFER_ROOM (RTE_PKTMBUF_HEADROOM + UAL_NIC_BUFFER_BYTES)
-#define BUFFER_OVERHEAD 2048 /* Its headers, and what the pool loses to alignment. */
 
 _Static_assert(UAL_NIC_BUFFER_BYTES >= UAL_MAX_FRAME, "a buffer holds any frame that we build");
 
@@ -47,33 +44,18 @@ struct setup {
 	unsigned int mtu;    /* With JUMBO. */
 };
 
-/* Some drivers keep more buffers than descriptors. */
-static unsigned int
-pool_size(const struct ual_host_nic *plan, bool rx)
-{
-	unsigned int size =
-		SPARE_BUFFERS + (ual_nic_kind_of(plan)->device ? 2 * DEVICE_DESCRIPTORS : 0);
-
-	if (plan->sharers == 1)
-		return size;
-	/* Buffers also wait for other workers, and in their caches. Strays come to the lead. */
-	if (!rx)
-		return size + UAL_NIC_OUTBOX_SLOTS + SPARE_BUFFERS;
-	return size +
-	       (plan->sharers - 1) * (SPARE_BUFFERS + (plan->rank == 0 ? UAL_NIC_INBOX_SLOTS : 0));
-}
-
 uint64_t
 ual_nic_memory(const struct ual_host_nic *plan)
 {
-	return (uint64_t)(pool_size(plan, true) + pool_size(plan, false)) *
-	       (BUFFER_ROOM + BUFFER_OVERHEAD);
+	return ual_port_pool_bytes(ual_nic_kind_of(plan)->device, plan->sharers, plan->rank);
 }
 
 static struct rte_mempool *
 create_pool_on(const struct ual_nic *nic, bool rx, int socket)
 {
-	unsigned int size = pool_size(nic->plan, rx);
+	const struct ual_host_nic *plan = nic->plan;
+	unsigned int size =
+		ual_port_pool_size(ual_nic_kind_of(plan)->device, plan->sharers, plan->rank, rx);
 	char name[RTE_MEMPOOL_NAMESIZE];
 
 	snprintf(name, sizeof(name), "%s%u", rx ? "rx" : "tx", ual_nic_index(nic));
@@ -138,8 +120,8 @@ create_pools(struct ual_nic *lead, unsigned int queues, struct ual_error *error)
 static int
 set_up_queues(struct ual_nic *lead, unsigned int queues)
 {
-	uint16_t rx_descriptors = DEVICE_DESCRIPTORS;
-	uint16_t tx_descriptors = DEVICE_DESCRIPTORS;
+	uint16_t rx_descriptors = UAL_NIC_DESCRIPTORS;
+	uint16_t tx_descriptors = UAL_NIC_DESCRIPTORS;
 	uint16_t port = lead->port_id;
 	int ret = rte_eth_dev_adjust_nb_rx_tx_desc(port, &rx_descriptors, &tx_descriptors);
 

@@ -9,10 +9,6 @@
 
 #include "nic.h"
 
-/** Frames that may wait for a worker, and for the lead to send them. */
-#define UAL_NIC_INBOX_SLOTS 1024
-#define UAL_NIC_OUTBOX_SLOTS 128
-
 /** Never written once the port is open. */
 struct ual_nic_share {
 	unsigned int count;

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "doctor/doctor.h"
+#include "host/port_memory.h"
 
 #define UAL_SYS_CPU "/sys/devices/system/cpu"
 #define UAL_SYS_NET "/sys/class/net"
@@ -17,8 +18,8 @@ struct ual_checkup {
 	bool has_workers_on_cores; /**< The host names cores, and can have them. */
 
 	/* What the ports need, for the check of huge pages. */
-	unsigned int pci_queues;
-	unsigned int pci_queues_on_node[64];
+	uint64_t pci_bytes;
+	uint64_t pci_bytes_on_node[64];
 };
 
 enum ual_level {
@@ -95,6 +96,3 @@ void ual_check_memory(struct ual_checkup *self, const struct ual_pod_host *only)
 /** Notes a finding of `level` if the process may not lock this much for a port. */
 void ual_check_locked_memory(struct ual_checkup *self, const struct ual_pod_port *port,
 			     uint64_t bytes, enum ual_level level);
-
-/** Huge pages for the buffers of one queue pair of a pci port, rounded up. */
-#define UAL_PCI_QUEUE_BYTES (UINT64_C(64) << 20)

@@ -31,6 +31,10 @@ opens_ports(const struct ual_pod *pod, const char *name, const struct ual_pod_ho
 static void
 check_port(struct ual_checkup *self, const struct ual_pod_port *port)
 {
+	struct ual_error error;
+
+	if (port == self->host->ports && ual_pod_require_ip(self->pod, self->host, &error) < 0)
+		ual_finding(self, "port", UAL_LEVEL_FAULT, "%s", error.message);
 	switch (port->kind) {
 	case UAL_PORT_PCI:
 		ual_check_pci(self, port);

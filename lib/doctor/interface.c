@@ -6,10 +6,9 @@
 #include <linux/capability.h>
 #include <net/if.h>
 #include <net/if_arp.h>
+#include <stdlib.h>
 
 #define MAX_STACK_DEPTH 8 /* Of VLANs on bridges on bonds: the kernel's own limit. */
-#define XDP_MAX_MTU 3498  /* What fits in a page beside XDP's headroom and the kernel's data. */
-#define RING_BYTES (UINT64_C(16) << 20)
 #define SOCKET_BUFFER_BYTES (4 << 20)
 
 static bool
@@ -110,12 +109,24 @@ check_mac(struct ual_checkup *self, const struct ual_pod_port *port)
 			    port->device, actual.text);
 }
 
+/* Whether AF_XDP lets a frame span chunks, which came with Linux 6.6. */
+static bool
+has_jumbo_xdp(const struct ual_checkup *self)
+{
+	struct ual_text release = ual_sys_text(self, "/proc/sys/kernel/osrelease");
+	char *end;
+	unsigned long major = strtoul(release.text, &end, 10);
+
+	return *end != '.' || major > 6 || (major == 6 && strtoul(end + 1, NULL, 10) >= 6);
+}
+
 static void
 check_mtu(struct ual_checkup *self, const struct ual_pod_port *port)
 {
 	const char *name = port->device;
 	int mtu = (int)ual_sys_number(self, UAL_SYS_NET "/%s/mtu", name);
-	int most = port->kind == UAL_PORT_AF_XDP ? XDP_MAX_MTU : UAL_MAX_MTU;
+	bool limited = port->kind == UAL_PORT_AF_XDP && !has_jumbo_xdp(self);
+	int most = limited ? UAL_XDP_CHUNK_MTU : UAL_MAX_MTU;
 	int wanted = (int)ual_min(self->pod->mtu, most);
 
 	if (mtu < UAL_MIN_MTU)
@@ -123,11 +134,11 @@ check_mtu(struct ual_checkup *self, const struct ual_pod_port *port)
 			self, "mtu", UAL_LEVEL_FAULT,
 			"the MTU of %s, %d, is too small for one flit; run ip link set %s mtu %d",
 			name, mtu, name, wanted != 0 ? wanted : most);
-	else if (port->kind == UAL_PORT_AF_XDP && mtu > XDP_MAX_MTU)
+	else if (limited && mtu > most)
 		ual_finding(self, "mtu", UAL_LEVEL_WARNING,
-			    "at the MTU of %s, %d, many drivers have only the slower, generic XDP; "
-			    "if run warns of that, run ip link set %s mtu 3000",
-			    name, mtu, name);
+			    "%s has an MTU of %d, but before Linux 6.6 af_xdp keeps frames to %d "
+			    "bytes; upgrade the kernel, or run ip link set %s mtu 3000",
+			    name, mtu, most, name);
 	else if (mtu < wanted)
 		ual_finding(
 			self, "mtu", UAL_LEVEL_WARNING,
@@ -136,6 +147,32 @@ check_mtu(struct ual_checkup *self, const struct ual_pod_port *port)
 			name, mtu, name, wanted);
 	else
 		ual_finding(self, "mtu", UAL_LEVEL_OK, "%s has an MTU of %d", name, mtu);
+}
+
+static uint64_t
+xdp_locked_bytes(const struct ual_checkup *self, const struct ual_pod_port *port)
+{
+	glob_t found = ual_sys_glob(self, UAL_SYS_NET "/%s/queues/rx-*", port->device);
+	uint64_t queues = ual_max(found.gl_pathc, 1);
+
+	globfree(&found);
+	return (UAL_XDP_TX_CHUNKS + queues * ual_xdp_rx_chunks(queues)) * UAL_XDP_CHUNK;
+}
+
+/* At most: some of the links that are counted may stay inside the host. */
+static uint64_t
+packet_locked_bytes(const struct ual_checkup *self, const struct ual_pod_port *port)
+{
+	const struct ual_pod *pod = self->pod;
+	const struct ual_pod_host *host = self->host;
+	unsigned int mtu = ual_sys_number(self, UAL_SYS_NET "/%s/mtu", port->device);
+	unsigned int links =
+		host->switch_planes.count > 0 ? pod->accelerators.count : host->accelerators.count;
+
+	if (host->port_count == 1)
+		links *= host->planes.count;
+	mtu = ual_min(mtu, pod->mtu != 0 ? pod->mtu : UAL_MAX_MTU);
+	return UINT64_C(2) * ual_packet_slots(mtu, links) * ual_packet_slot_bytes(mtu);
 }
 
 static void
@@ -153,7 +190,11 @@ check_permissions(struct ual_checkup *self, const struct ual_pod_port *port)
 			    port->text, xdp ? ", CAP_BPF, CAP_PERFMON" : "");
 	else
 		ual_finding(self, "permissions", UAL_LEVEL_OK, "this user may open %s", port->text);
-	ual_check_locked_memory(self, port, RING_BYTES, xdp ? UAL_LEVEL_FAULT : UAL_LEVEL_WARNING);
+	if (xdp)
+		ual_check_locked_memory(self, port, xdp_locked_bytes(self, port), UAL_LEVEL_FAULT);
+	else
+		ual_check_locked_memory(self, port, packet_locked_bytes(self, port),
+					UAL_LEVEL_WARNING);
 }
 
 void

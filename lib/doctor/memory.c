@@ -8,7 +8,6 @@
 #include "host/host_memory.h"
 
 #define MIB (UINT64_C(1) << 20)
-#define EAL_BYTES (16 * MIB) /* DPDK's own, beside the ports' buffers. */
 #define MACHINE_POOLS "/sys/kernel/mm/hugepages"
 
 static uint64_t
@@ -73,18 +72,17 @@ check_pool(struct ual_checkup *self, const char *pools, const char *users, uint6
 static void
 check_port_pages(struct ual_checkup *self, uint64_t page, uint64_t taken)
 {
-	uint64_t needed = EAL_BYTES + self->pci_queues * UAL_PCI_QUEUE_BYTES + taken;
+	uint64_t needed = UAL_EAL_BYTES + self->pci_bytes + taken;
 	bool enough = true;
 
-	for (unsigned int node = 0; node < UAL_DIM(self->pci_queues_on_node); node++) {
-		unsigned int queues = self->pci_queues_on_node[node];
+	for (unsigned int node = 0; node < UAL_DIM(self->pci_bytes_on_node); node++) {
+		uint64_t bytes = self->pci_bytes_on_node[node];
 		char pools[64], users[64];
 
 		snprintf(pools, sizeof(pools), "/sys/devices/system/node/node%u/hugepages", node);
 		snprintf(users, sizeof(users), "the pci ports on NUMA node %u", node);
-		if (queues > 0 && ual_sys_exists(self, "%s", pools))
-			enough &= check_pool(self, pools, users, page,
-					     EAL_BYTES + queues * UAL_PCI_QUEUE_BYTES,
+		if (bytes > 0 && ual_sys_exists(self, "%s", pools))
+			enough &= check_pool(self, pools, users, page, UAL_EAL_BYTES + bytes,
 					     all_free_bytes(self, pools));
 	}
 	if (enough)
@@ -156,7 +154,7 @@ ual_check_memory(struct ual_checkup *self, const struct ual_pod_host *only)
 			check_accelerator_pages(self, sizes[i], needed);
 		taken += needed;
 	}
-	if (self->pci_queues > 0)
+	if (self->pci_bytes > 0)
 		check_port_pages(self, usual != 0 ? usual : sizes[0], taken);
 }
 

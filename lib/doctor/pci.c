@@ -270,16 +270,24 @@ ual_check_pci(struct ual_checkup *self, const struct ual_pod_port *port)
 	int64_t node = ual_sys_number(self, SYS_PCI "/%s/numa_node", device.address);
 	unsigned int workers = ual_max(ual_min(host->cores.count, host->planes.count), 1);
 	unsigned int queues = host->port_count == 1 ? workers : 1;
+	uint64_t bytes = 0;
 
-	self->pci_queues += queues;
-	if (node >= 0 && node < (int64_t)UAL_DIM(self->pci_queues_on_node))
-		self->pci_queues_on_node[node] += queues;
+	for (unsigned int rank = 0; rank < queues; rank++)
+		bytes += ual_port_pool_bytes(true, queues, rank);
+	/* The host's links to itself have pools too, which are counted with its first port. */
+	if (port == host->ports && host->accelerators.count > 0)
+		bytes += ual_min(workers, host->switch_planes.count) *
+			 ual_port_pool_bytes(false, 1, 0);
+	bytes = ual_align_up(bytes, 1 << 20);
+	self->pci_bytes += bytes;
+	if (node >= 0 && node < (int64_t)UAL_DIM(self->pci_bytes_on_node))
+		self->pci_bytes_on_node[node] += bytes;
 	if (!is_network(self, device.address)) {
 		report_missing(self, &device);
 		return;
 	}
 	check_driver(self, &device, ual_check_pci_route(self, port));
 	check_slot(self, &device);
-	ual_check_locked_memory(self, port, queues * UAL_PCI_QUEUE_BYTES, UAL_LEVEL_FAULT);
+	ual_check_locked_memory(self, port, UAL_EAL_BYTES + bytes, UAL_LEVEL_FAULT);
 	ual_check_numa(self, port, node);
 }

@@ -204,6 +204,9 @@ add_link(struct planner *p, unsigned int worker, struct ual_host_link end)
 					     p->pod->source, nic.owner->line, nic.owner->name,
 					     peer->name,
 					     peer->external ? "" : ", or use --host " UAL_HOST_ALL);
+		if (ual_pod_require_ip(p->pod, nic.owner, p->error) < 0 ||
+		    ual_pod_require_ip(p->pod, peer, p->error) < 0)
+			return -EINVAL;
 		if (nic.port->kind == UAL_PORT_MEMIF)
 			describe_memif(p->pod, &end, peer, &nic);
 	}

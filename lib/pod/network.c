@@ -199,3 +199,15 @@ ual_read_network(struct ual_reader *reader, const struct ual_node *map, struct u
 	}
 	return ret;
 }
+
+int
+ual_pod_require_ip(const struct ual_pod *pod, const struct ual_pod_host *host,
+		   struct ual_error *error)
+{
+	if (pod->encapsulation != UAL_ENCAP_UDP || host->ip.s_addr != INADDR_ANY)
+		return 0;
+	return ual_error_set(error, -EINVAL,
+			     "%s:%u: host %s has no ip, which the udp encapsulation needs; give it "
+			     "one, such as 'ip: 10.0.1.2/24'",
+			     pod->source, host->line, host->name);
+}

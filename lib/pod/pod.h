@@ -156,6 +156,13 @@ const struct ual_pod_host *ual_pod_find_host(const struct ual_pod *pod, const ch
 /** The port that carries a host's links on a plane; NULL if it has no port or no link there. */
 const struct ual_pod_port *ual_pod_host_port(const struct ual_pod_host *host, unsigned int plane);
 
+/**
+ * Fails if the encapsulation is UDP and the host has no `ip`. That is no fault of the file alone,
+ * since links inside one process need no address.
+ */
+int ual_pod_require_ip(const struct ual_pod *pod, const struct ual_pod_host *host,
+		       struct ual_error *error);
+
 /** Whether the file gives the host a `mac`. */
 static inline bool
 ual_pod_host_has_mac(const struct ual_pod_host *host)

@@ -84,6 +84,21 @@ claim_mac(struct ual_reader *reader, const struct ual_pod_host *host)
 	return 0;
 }
 
+static int
+claim_ip(struct ual_reader *reader, const struct ual_pod_host *host)
+{
+	if (host->ip.s_addr == INADDR_ANY)
+		return 0;
+	for (const struct ual_pod_host *other = reader->pod->hosts; other != host; other++)
+		if (host->ip.s_addr == other->ip.s_addr)
+			return ual_reader_fail(reader, host_line(reader, host, "ip"),
+					       "one ip is used twice, by '%s' and by '%s' (line "
+					       "%u); give each host its own",
+					       host->name, other->name,
+					       host_line(reader, other, "ip"));
+	return 0;
+}
+
 /* A kernel_udp port implies the encapsulation, unless the file says otherwise. */
 static int
 settle_encapsulation(struct ual_reader *reader, const struct ual_pod_host *host)
@@ -146,6 +161,9 @@ check_carrier(struct ual_reader *reader)
 					       pod->ethertype);
 	if (pod->encapsulation != UAL_ENCAP_UDP)
 		return 0;
+	for (unsigned int i = 0; i < pod->host_count; i++)
+		if (claim_ip(reader, &pod->hosts[i]) < 0)
+			return -EINVAL;
 	if (pod->mtu != 0 && pod->mtu < UAL_MIN_MTU + IP_UDP_HEADER_BYTES)
 		return ual_reader_fail(reader, ual_node_line(reader->root, "mtu"),
 				       "mtu: %u cannot hold a flit in UDP; use at least %d",

@@ -83,6 +83,9 @@ def test_a_healthy_machine(doctor, port):
 
 P, K, X = f"pci:{NIC}", "af_packet:eth1", "af_xdp:eth1"
 UDP = {"pod": "encapsulation: udp"}
+RELEASE = "proc/sys/kernel/osrelease"
+LITTLE_LOCKED = {"proc/self/status": "CapEff:\t203000",
+                 "proc/self/limits": "Max locked memory 65536 65536"}
 
 
 @pytest.mark.parametrize("port, changes, options, level, check, words", [
@@ -107,8 +110,8 @@ UDP = {"pod": "encapsulation: udp"}
      "process 77 (testpmd)"),
     (P, {f"{PCI}/current_link_width": 4, f"{PCI}/max_link_width": 16}, {}, "warning", "device",
      "4 of its 16"),
-    (P, {f"{NODE_POOL}/free_hugepages": 2}, {}, "fault", "huge_pages", f"echo 326 > /{NODE_POOL}"),
-    (P, {f"{POOL}/resv_hugepages": 500}, {}, "fault", "huge_pages", f"echo 572 > /{POOL}"),
+    (P, {f"{NODE_POOL}/free_hugepages": 2}, {}, "fault", "huge_pages", f"echo 325 > /{NODE_POOL}"),
+    (P, {f"{POOL}/resv_hugepages": 500}, {}, "fault", "huge_pages", f"echo 571 > /{POOL}"),
     (K, {}, {"host": "huge_pages: 2MiB", "pod": "memory: 512MiB"}, "fault", "huge_pages",
      f"echo 1024 > /{POOL}"),
     (P, {}, {"host": "huge_pages: 2MiB"}, "fault", "huge_pages", "ports and the accelerators"),
@@ -127,7 +130,13 @@ UDP = {"pod": "encapsulation: udp"}
     (K, {}, {"host": 'mac: "02:00:00:00:00:02"'}, "fault", "device", "to 02:00:00:00:00:01"),
     (K, {f"{ETH}/mtu": 576}, {}, "fault", "mtu", "too small"),
     (K, {}, {"pod": "mtu: 9000"}, "warning", "mtu", "ip link set eth1 mtu 9000"),
-    (X, {f"{ETH}/mtu": 9000}, {}, "warning", "mtu", "generic XDP"),
+    (X, {f"{ETH}/mtu": 9000, RELEASE: "6.5.0-1-amd64"}, {}, "warning", "mtu", "frames to 3822"),
+    (X, {f"{ETH}/mtu": 4000, RELEASE: "6.6.0"}, {"pod": "mtu: 9000"}, "warning", "mtu", "mtu 9000"),
+    (X, LITTLE_LOCKED, {}, "fault", "permissions", "about 18MiB"),
+    (X, LITTLE_LOCKED | {f"{ETH}/queues/rx-{n}/rps_cpus": 0 for n in range(16)}, {}, "fault",
+     "permissions", "about 66MiB"),
+    (K, LITTLE_LOCKED, {}, "warning", "permissions", "about 4MiB"),
+    (K, {}, UDP, "fault", "port", "host a has no ip"),
     (X, {"proc/net/route": routes("eth1")}, {}, "warning", "route", "default route"),
     ("kernel_udp", {}, UDP | {"host": "ip: 192.0.2.8"}, "fault", "device", "192.0.2.8"),
     ("kernel_udp", NO_CAPS | {"proc/sys/net/core/rmem_max": 212992},
@@ -136,6 +145,10 @@ UDP = {"pod": "encapsulation: udp"}
 def test_each_problem_has_its_cure(doctor, port, changes, options, level, check, words):
     [found] = problems(doctor(port, changes, **options, status=int(level == "fault")))
     assert found[:2] == (level, check) and words in found[2]
+
+
+def test_af_xdp_takes_jumbo_frames_on_a_recent_kernel(doctor):
+    assert problems(doctor(X, {f"{ETH}/mtu": 9000, RELEASE: "6.12.1"}, status=0)) == []
 
 
 @pytest.mark.parametrize("changes", [

@@ -189,6 +189,27 @@ def test_a_bad_port_is_named(ualpod, port, status, message):
     assert message in refusal(ualpod, pod_of(ualpod, port=port), "spine", status=status)
 
 
+@pytest.mark.parametrize("a, b, host, message", [
+    ("", "port: kernel_udp, ip: 127.0.0.2", "a", ":3: host a has no ip"),
+    ("ip: 127.0.0.1", "port: kernel_udp", "a", ":4: host b has no ip"),
+    ("", "external: true, ip: 127.0.0.2", "all", ":3: host a has no ip"),
+    ("ip: 127.0.0.1", "external: true", "all", ":4: host b has no ip"),
+    ("ip: 127.0.0.1", "port: kernel_udp, ip: 127.0.0.1", "a", ":4: one ip is used twice"),
+])
+def test_udp_needs_an_address_for_each_host(ualpod, a, b, host, message):
+    pod = ualpod.file("encapsulation: udp\nhosts:\n"
+                      f"  a: {{switch_planes: 0, port: kernel_udp, {a}}}\n"
+                      f"  b: {{accelerators: 0, {b}}}\n")
+    assert message in refusal(ualpod, pod, host, status=2)
+    assert message in ualpod.run("check", pod, status=2).stderr
+
+
+def test_udp_needs_no_address_in_one_process(ualpod):
+    daemon = ualpod.start(pod_of(ualpod, port="kernel_udp"), "all")
+    daemon.wait_links()
+    there_and_back(daemon, 0, 2)
+
+
 def test_a_bad_host_or_core_is_named(ualpod):
     pod = pod_of(ualpod)
     assert "node0" in refusal(ualpod, pod, "node9", status=2)

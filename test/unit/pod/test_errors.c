@@ -88,6 +88,8 @@ Test(pod_errors, ports_and_addresses)
 	refused(HOST_B("mac: '01:00:00:00:00:01'"), 3, "multicast");
 	refused(HOST_B("mac: &m '02:00:00:00:00:01'") "  c: {accelerators: 8, mac: *m}", 4,
 		"twice");
+	refused(HOST_B("ip: 192.0.2.1") "  c: {accelerators: 8, port: kernel_udp, ip: 192.0.2.1/8}",
+		4, "ip is used twice, by 'c' and by 'b'");
 	refused(HOST_B("ip: 192.0.2"), 3, "IPv4");
 	refused(HOST_B("ip: 192.0.2.1/33"), 3, "prefix");
 	refused(HOST_B("gateway: 192.0.2.1"), 3, "no ip");

@@ -1,0 +1,72 @@
+/* The memory that ports take: pmd/ allocates by these sums, and the doctor checks by them. */
+#pragma once
+
+#include "carrier/frame.h"
+#include "dl/replay.h"
+#include "pod/pod.h"
+
+/** DPDK's memory for all but buffers. */
+#define UAL_EAL_BYTES (UINT64_C(16) << 20)
+
+/** A buffer's room for a frame. */
+#define UAL_NIC_BUFFER_BYTES 9216
+/** A buffer with its headroom and headers, and what its pool loses to alignment. */
+#define UAL_NIC_BUFFER_COST (UAL_NIC_BUFFER_BYTES + 128 + 2048)
+#define UAL_NIC_DESCRIPTORS 1024
+#define UAL_NIC_SPARE_BUFFERS 256 /* For one worker's bursts and cache. */
+/** Frames that may wait for a worker, and for the lead to send them. */
+#define UAL_NIC_INBOX_SLOTS 1024
+#define UAL_NIC_OUTBOX_SLOTS 128
+
+#define UAL_XDP_CHUNK 4096
+/** The largest MTU whose frames fit one chunk, after XDP's headroom and a tagged MAC header. */
+#define UAL_XDP_CHUNK_MTU (UAL_XDP_CHUNK - 256 - 18)
+#define UAL_XDP_TX_CHUNKS 512
+
+/** The buffers in a pool of the `rank`-th of a port's workers. A `device` has descriptor rings. */
+static inline unsigned int
+ual_port_pool_size(bool device, unsigned int sharers, unsigned int rank, bool rx)
+{
+	/* Some drivers keep more buffers than descriptors. */
+	unsigned int size = UAL_NIC_SPARE_BUFFERS + (device ? 2 * UAL_NIC_DESCRIPTORS : 0);
+
+	if (sharers == 1)
+		return size;
+	/* Buffers also wait for other workers, and in their caches. Strays come to the lead. */
+	if (!rx)
+		return size + UAL_NIC_OUTBOX_SLOTS + UAL_NIC_SPARE_BUFFERS;
+	return size +
+	       (sharers - 1) * (UAL_NIC_SPARE_BUFFERS + (rank == 0 ? UAL_NIC_INBOX_SLOTS : 0));
+}
+
+/** Both of that worker's pools. */
+static inline uint64_t
+ual_port_pool_bytes(bool device, unsigned int sharers, unsigned int rank)
+{
+	return (uint64_t)UAL_NIC_BUFFER_COST * (ual_port_pool_size(device, sharers, rank, true) +
+						ual_port_pool_size(device, sharers, rank, false));
+}
+
+/** For each of af_xdp's queues. They share 4,096 out, but each gets enough to fill a NIC's ring. */
+static inline unsigned int
+ual_xdp_rx_chunks(unsigned int queues)
+{
+	return queues <= 1 ? 4096 : queues == 2 ? 2048 : 1024;
+}
+
+/** A slot of af_packet's rings also holds the kernel's header and the MAC header. */
+static inline unsigned int
+ual_packet_slot_bytes(unsigned int mtu)
+{
+	return ual_align_up(mtu + 128, 1024);
+}
+
+/** The kernel drops what does not fit: allow each link a window, and as much for short frames. */
+static inline unsigned int
+ual_packet_slots(unsigned int mtu, unsigned int links)
+{
+	unsigned int flits = (ual_max(mtu, UAL_MIN_MTU) - UAL_CARRIER_HEADER) / UAL_CARRIER_UNIT;
+	uint64_t slots = 2 * ual_div_up(UAL_DL_WINDOW, flits) * links;
+
+	return ual_min(ual_max(slots, 256), (64 << 20) / ual_packet_slot_bytes(mtu));
+}
