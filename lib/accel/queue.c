@@ -38,7 +38,11 @@ ual_queue_complete(struct ual_op *op)
 		.status = op->status,
 	};
 	counters[UAL_C_OPERATIONS]++;
-	counters[UAL_C_FAILED_OPERATIONS] += op->status != UAL_STATUS_OKAY;
+	if (ual_unlikely(op->status != UAL_STATUS_OKAY)) {
+		counters[UAL_C_FAILED_OPERATIONS]++;
+		ual_link_event(&queue->port->link, UAL_EVENT_OPERATION_FAILED, op->status,
+			       op->target);
+	}
 	op->next = queue->free;
 	queue->free = op;
 	if (ual_unlikely(!queue->source.hot))

@@ -62,8 +62,11 @@ ual_engine_create(const struct ual_engine_config *config)
 	/* An interface's timer is armed only if it has a link. */
 	context->timers.heap = ual_engine_alloc(engine, links * (2 + UAL_DEVICE_TIMERS) *
 								sizeof(struct ual_timer_slot));
+	context->events.capacity = UAL_EVENT_CAPACITY(links);
+	context->events.records =
+		ual_engine_alloc(engine, context->events.capacity * sizeof(struct ual_event));
 	if (engine->slots == NULL || engine->links == NULL || engine->peers == NULL ||
-	    context->timers.heap == NULL ||
+	    context->timers.heap == NULL || context->events.records == NULL ||
 	    ual_pool_init(&context->txns, sizeof(struct ual_txn), links * UAL_LINK_MAX_TXNS) < 0 ||
 	    ual_pool_init(&context->bodies, UAL_DL_FLIT, links * UAL_DL_WINDOW) < 0) {
 		ual_engine_destroy(engine);

@@ -1,5 +1,6 @@
 lib_sources += files(
   'arp.c',
   'engine.c',
+  'event.c',
   'iface.c',
 )

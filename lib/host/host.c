@@ -6,6 +6,7 @@
 #include <sys/random.h>
 #include <sys/resource.h>
 
+#include "host/events.h"
 #include "host/host_memory.h"
 #include "host/mailbox.h"
 #include "switch/group.h"
@@ -54,6 +55,10 @@ ual_host_create(const struct ual_host_config *config, struct ual_host **result,
 
 	int ret = ual_host_plan(host, config, error);
 
+	if (ret == 0) {
+		host->events = ual_event_log_create(host);
+		ret = host->events != NULL ? 0 : ual_host_no_memory(error);
+	}
 	for (unsigned int i = 0; i < host->worker_count && ret == 0; i++)
 		ret = create_worker(&host->workers[i], error);
 	for (unsigned int i = 0; i < host->accel_count && ret == 0; i++)
@@ -238,6 +243,7 @@ ual_host_destroy(struct ual_host *host)
 		destroy_accel(&host->accels[i]);
 	for (unsigned int i = 0; i < host->nic_count; i++)
 		free(host->nics[i].name);
+	ual_event_log_destroy(host->events);
 	free(host->workers);
 	free(host->nics);
 	free(host->planes);

@@ -24,6 +24,7 @@
 /** Each accelerator's staging space: `local_bytes - bytes`. On huge pages it may be less. */
 #define UAL_HOST_STAGING_BYTES (UINT64_C(1) << 30)
 
+struct ual_event_log;
 struct ual_mailbox;
 
 /** How a port's frames reach the worker that owns their plane. */
@@ -140,6 +141,7 @@ struct ual_host {
 	unsigned int accel_count;
 	struct ual_host_link *links; /**< By plane; the switch's ends first; then by ID. */
 	unsigned int link_count;
+	struct ual_event_log *events; /**< See host/events.h. */
 };
 
 struct ual_host_config {

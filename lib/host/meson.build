@@ -1,6 +1,8 @@
 lib_sources += files(
   'allocator.c',
   'device.c',
+  'event_records.c',
+  'events.c',
   'groups.c',
   'host.c',
   'host_call.c',

@@ -85,6 +85,7 @@ ual_link_check_up(struct ual_link *link)
 		return;
 	link->up = true;
 	link->counters[UAL_C_LINK_UPS]++;
+	ual_link_event(link, UAL_EVENT_LINK_UP, 0, 0);
 	if (link->ops->up != NULL)
 		link->ops->up(link);
 }
@@ -97,6 +98,7 @@ ual_link_reset(struct ual_link *link, const char *why)
 		link->up = false;
 		link->last_down = why;
 		link->counters[UAL_C_LINK_DOWNS]++;
+		ual_link_event(link, UAL_EVENT_LINK_DOWN, 0, 0);
 		link->ops->down(link);
 	} else if (ual_carrier_locked(&link->carrier)) {
 		link->counters[UAL_C_RESTARTS]++;

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "carrier/carrier.h"
+#include "engine/event.h"
 #include "link/window.h"
 #include "tl/tl.h"
 #include "util/timer.h"
@@ -29,6 +30,7 @@ struct ual_link_context {
 	struct ual_pool bodies;
 	struct ual_timers timers;
 	struct ual_tl_stream stream;
+	struct ual_event_buffer events;
 };
 
 /** Links that may have a frame to send, in turn. */

@@ -171,6 +171,8 @@ ual_job_log_failure(const struct ual_job *job)
 	status->age = ual_switch_now(job->group->sw);
 	status->serial = self->failures;
 	status->at_fault = job->at_fault;
+	ual_link_event(&job->group->sw->ports[0]->link, UAL_EVENT_JOB_FAILED, status->status,
+		       status->serial);
 }
 
 unsigned int
