@@ -52,13 +52,9 @@ ual_carrier_init(struct ual_carrier *carrier, const struct ual_carrier_config *c
 		.dl = dl,
 		.counters = counters,
 		.config = *config,
+		.home = config->home,
 		.random = config->seed,
 	};
-	if (config->partner_address != NULL)
-		carrier->home = *config->partner_address;
-	else
-		memset(carrier->home.mac, 0xff, sizeof(carrier->home.mac));
-	carrier->config.partner_address = NULL;
 	ual_carrier_reset(carrier, true, now);
 }
 
@@ -83,13 +79,6 @@ ual_carrier_reset(struct ual_carrier *carrier, bool enabled, uint64_t now)
 	hello_soon(carrier, now);
 }
 
-void
-ual_carrier_set_next_hop(struct ual_carrier *carrier, const uint8_t *mac)
-{
-	memcpy(carrier->home.mac, mac, sizeof(carrier->home.mac));
-	carrier->partner = carrier->home;
-}
-
 static void
 note_claimant(struct ual_carrier *carrier, uint64_t now)
 {
@@ -97,18 +86,12 @@ note_claimant(struct ual_carrier *carrier, uint64_t now)
 	carrier->claimed_at = ual_max(now, 1);
 }
 
-static bool
-is_group(const struct ual_address *address)
-{
-	return address->mac[0] & 1;
-}
-
 static void
 lock(struct ual_carrier *carrier, const struct ual_frame *frame, uint64_t now)
 {
 	struct ual_carrier_life *life = &carrier->life;
 
-	if (is_group(&carrier->home))
+	if (ual_address_is_group(&carrier->home))
 		carrier->partner = frame->from;
 	ual_dl_enter(carrier->dl, UAL_DL_NOP);
 	life->heard_at = now;
@@ -125,7 +108,8 @@ hear_unlocked(struct ual_carrier *carrier, const struct ual_frame *frame, uint64
 {
 	const struct ual_carrier_header *header = &frame->header;
 
-	if (!is_group(&carrier->home) && !ual_address_equal(&frame->from, &carrier->home)) {
+	if (!ual_address_is_group(&carrier->home) &&
+	    !ual_address_equal(&frame->from, &carrier->home)) {
 		note_claimant(carrier, now);
 		return false;
 	}
@@ -391,6 +375,32 @@ speak(struct ual_carrier *carrier, uint64_t now)
 	carrier->life.spoke_at = now;
 }
 
+void
+ual_carrier_poll(struct ual_carrier *carrier, uint64_t now)
+{
+	speak(carrier, now);
+	carrier->life.poll = true;
+}
+
+void
+ual_carrier_move(struct ual_carrier *carrier, const struct ual_address *home, uint64_t now)
+{
+	struct ual_carrier_life *life = &carrier->life;
+
+	carrier->home = *home;
+	carrier->partner = *home;
+	if (!ual_carrier_locked(carrier)) {
+		hello_soon(carrier, now);
+		return;
+	}
+	ual_carrier_poll(carrier, now);
+	life->timing = false;
+	life->retry.expiries = 0;
+	backoff_start(carrier, &life->retry, now);
+	life->probe.flits_per_frame = 1;
+	ual_probe_start(&life->probe, now, retry_period(carrier));
+}
+
 static void
 back_off(struct ual_carrier *carrier, struct ual_backoff *backoff, uint64_t now)
 {
@@ -428,8 +438,7 @@ ual_carrier_expire(struct ual_carrier *carrier, uint64_t now)
 		if (carrier->dl->state == UAL_DL_UP && ual_dl_unacked(replay) == 0) {
 			backoff_stop(&life->retry);
 		} else {
-			speak(carrier, now);
-			life->poll = true;
+			ual_carrier_poll(carrier, now);
 			back_off(carrier, &life->retry, now);
 		}
 	}

@@ -17,7 +17,7 @@ struct ual_carrier_config {
 	uint16_t partner;
 	unsigned int max_units; /**< That the interface's MTU holds. */
 	uint64_t link_timeout;
-	const struct ual_address *partner_address; /**< NULL to broadcast while unlocked. */
+	struct ual_address home; /**< Where unlocked frames go: the partner, or everyone. */
 	uint64_t seed;
 };
 
@@ -83,8 +83,11 @@ void ual_carrier_init(struct ual_carrier *carrier, const struct ual_carrier_conf
 /** Starts a new life, with the DL in Idle if the link is enabled and otherwise in Fault. */
 void ual_carrier_reset(struct ual_carrier *carrier, bool enabled, uint64_t now);
 
-/** With UDP: frames for the partner now go to this MAC address. */
-void ual_carrier_set_next_hop(struct ual_carrier *carrier, const uint8_t *mac);
+/** Goes on with the same life over another path, of unknown MTU, and tells the partner. */
+void ual_carrier_move(struct ual_carrier *carrier, const struct ual_address *home, uint64_t now);
+
+/** Has a locked end send a frame that the partner must answer. */
+void ual_carrier_poll(struct ual_carrier *carrier, uint64_t now);
 
 static inline bool
 ual_carrier_locked(const struct ual_carrier *carrier)

@@ -62,6 +62,12 @@ ual_address_equal(const struct ual_address *a, const struct ual_address *b)
 	return a->ip == b->ip && (a->ip != 0 || memcmp(a->mac, b->mac, sizeof(a->mac)) == 0);
 }
 
+static inline bool
+ual_address_is_group(const struct ual_address *address)
+{
+	return address->mac[0] & 1;
+}
+
 /** Writes a MAC header with any tag, and returns its length. */
 size_t ual_ether_begin(const struct ual_encapsulation *encapsulation, const uint8_t *to,
 		       unsigned int ethertype, uint8_t *bytes);

@@ -82,25 +82,26 @@ find_neighbour(const struct ual_arp *arp, uint32_t ip)
 }
 
 void
-ual_arp_add_link(struct ual_iface *iface, struct ual_link *link)
+ual_arp_add_path(struct ual_iface *iface, struct ual_link *link, unsigned int path)
 {
-	const struct ual_address *partner = &link->carrier.home;
+	const struct ual_address *partner = &link->paths[path].home;
 	struct ual_arp *arp = &iface->arp;
 	bool routed = arp->gateway != 0 &&
 		      ((partner->ip ^ iface->encapsulation.self.ip) & arp->netmask) != 0;
+	uint32_t next_hop = routed ? arp->gateway : partner->ip;
 	struct ual_neighbour *neighbour;
 
 	if (arp->mode == UAL_ARP_NONE || (!routed && memcmp(partner->mac, no_mac, ETH_ALEN) != 0))
 		return;
-	link->next_hop = routed ? arp->gateway : partner->ip;
-	neighbour = find_neighbour(arp, link->next_hop);
+	link->paths[path].next_hop = next_hop;
+	neighbour = find_neighbour(arp, next_hop);
 	if (neighbour == NULL) {
 		neighbour = &arp->neighbours[arp->neighbour_count++];
-		neighbour->address.ip = link->next_hop;
+		neighbour->address.ip = next_hop;
 		ual_arp_ask_now(iface);
 	}
-	ual_carrier_set_next_hop(&link->carrier, neighbour->address.mac);
-	ual_link_hold(link, UAL_HOLD_UNRESOLVED, !neighbour->known);
+	ual_link_set_next_hop(link, path, neighbour->address.mac);
+	ual_link_hold_path(link, path, UAL_HOLD_UNRESOLVED, !neighbour->known);
 }
 
 static void
@@ -115,10 +116,11 @@ learn(struct ual_iface *iface, const struct ual_address *sender)
 	neighbour->known = true;
 	for (unsigned int i = 0; i < engine->link_count; i++) {
 		struct ual_link *link = engine->links[i];
+		int path = ual_link_path_through(link, &iface->ready);
 
-		if (link->ready_list == &iface->ready && link->next_hop == sender->ip) {
-			ual_carrier_set_next_hop(&link->carrier, sender->mac);
-			ual_link_hold(link, UAL_HOLD_UNRESOLVED, false);
+		if (path >= 0 && link->paths[path].next_hop == sender->ip) {
+			ual_link_set_next_hop(link, path, sender->mac);
+			ual_link_hold_path(link, path, UAL_HOLD_UNRESOLVED, false);
 		}
 	}
 }

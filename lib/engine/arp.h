@@ -28,8 +28,8 @@ struct ual_arp {
 /** Returns 0 or -ENOMEM. */
 int ual_arp_init(struct ual_iface *iface, const struct ual_iface_config *config);
 
-/** Finds the MAC address for a new link's frames, and holds the link until then. */
-void ual_arp_add_link(struct ual_iface *iface, struct ual_link *link);
+/** Finds the MAC address for a path of a new link, and holds that path until then. */
+void ual_arp_add_path(struct ual_iface *iface, struct ual_link *link, unsigned int path);
 
 /** Asks for every neighbour again, at the next turn. */
 void ual_arp_ask_now(struct ual_iface *iface);

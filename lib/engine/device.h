@@ -90,3 +90,12 @@ void ual_engine_remove_source(struct ual_engine *engine, struct ual_source *sour
 
 /** Has a source that is not hot polled from the next turn on. */
 void ual_engine_heat_source(struct ual_engine *engine, struct ual_source *source);
+
+/* fault.c. Both take a link that has never had a fault, too. */
+
+/** Returns whether a fault has taken a frame that has come, to drop it or to deliver it itself. */
+bool ual_faults_receive(struct ual_link *link, unsigned int path, const uint8_t *frame,
+			size_t length);
+
+/** As ual_link_transmit(), through the link's fault. */
+size_t ual_faults_transmit(struct ual_link *link, uint8_t *frame);

@@ -57,10 +57,10 @@ ual_engine_create(const struct ual_engine_config *config)
 	engine->slot_mask = slots - 1;
 	engine->slots = ual_engine_alloc(engine, slots * sizeof(*engine->slots));
 	engine->links = ual_engine_alloc(engine, links * sizeof(struct ual_link *));
-	engine->peers = ual_engine_alloc(engine, links * sizeof(*engine->peers));
+	engine->peers = ual_engine_alloc(engine, UAL_PATHS * links * sizeof(*engine->peers));
 	context = &engine->context;
-	/* An interface's timer is armed only if it has a link. */
-	context->timers.heap = ual_engine_alloc(engine, links * (2 + UAL_DEVICE_TIMERS) *
+	/* Each link has a timer, two for faults, and at most two interfaces with one each. */
+	context->timers.heap = ual_engine_alloc(engine, links * (5 + UAL_DEVICE_TIMERS) *
 								sizeof(struct ual_timer_slot));
 	context->events.capacity = UAL_EVENT_CAPACITY(links);
 	context->events.records =
@@ -89,18 +89,35 @@ ual_engine_destroy(struct ual_engine *engine)
 }
 
 static struct ual_window *
-window_for(struct ual_engine *engine, const struct ual_link_config *config)
+window_for(struct ual_engine *engine, const struct ual_iface *iface, unsigned int name)
 {
 	struct ual_peer *peer = engine->peers;
 
 	for (; peer < engine->peers + engine->peer_count; peer++)
-		if (peer->iface == config->iface && peer->name == config->peer)
+		if (peer->iface == iface && peer->name == name)
 			return &peer->window;
 	engine->peer_count++;
-	peer->iface = config->iface;
-	peer->name = config->peer;
+	peer->iface = iface;
+	peer->name = name;
 	ual_window_init(&peer->window);
 	return &peer->window;
+}
+
+static struct ual_path
+path_through(struct ual_iface *iface, const uint8_t *mac, uint32_t ip, unsigned int peer)
+{
+	static const struct ual_address unknown;
+	struct ual_address home = {.ip = iface->encapsulation.udp_port != 0 ? ip : 0};
+
+	memcpy(home.mac, mac, sizeof(home.mac));
+	if (ual_address_equal(&home, &unknown))
+		memset(home.mac, 0xff, sizeof(home.mac));
+	return (struct ual_path){
+		.ready_list = &iface->ready,
+		.encapsulation = &iface->encapsulation,
+		.window = window_for(iface->engine, iface, peer),
+		.home = home,
+	};
 }
 
 int
@@ -108,17 +125,12 @@ ual_engine_add_link(struct ual_engine *engine, struct ual_link *link,
 		    const struct ual_link_ops *ops, const struct ual_link_config *config,
 		    unsigned int plane, unsigned int local, unsigned int partner)
 {
-	static const struct ual_address unknown;
-	struct ual_iface *iface = config->iface;
-	struct ual_address address = {.ip = iface->encapsulation.udp_port != 0 ? config->partner_ip
-									       : 0};
+	struct ual_iface *ifaces[UAL_PATHS] = {config->iface, config->standby.iface};
 	uint64_t key;
 	struct ual_link_slot *slot = ual_engine_slot(engine, plane, partner, local, &key);
 	struct ual_link_setup setup = {
 		.context = &engine->context,
 		.ops = ops,
-		.ready_list = &iface->ready,
-		.encapsulation = &iface->encapsulation,
 		.tl = config->tl != NULL ? config->tl : &ual_tl_defaults,
 		.carrier =
 			{
@@ -126,7 +138,7 @@ ual_engine_add_link(struct ual_engine *engine, struct ual_link *link,
 				.plane = plane,
 				.local = local,
 				.partner = partner,
-				.max_units = iface->max_units,
+				.max_units = ifaces[0]->max_units,
 				.link_timeout = engine->config.link_timeout,
 				.seed = ual_random(&engine->random),
 			},
@@ -137,18 +149,27 @@ ual_engine_add_link(struct ual_engine *engine, struct ual_link *link,
 		return -ENOSPC;
 	if (slot->link != NULL)
 		return -EEXIST;
-	memcpy(address.mac, config->partner_mac, sizeof(address.mac));
-	if (!ual_address_equal(&address, &unknown))
-		setup.carrier.partner_address = &address;
-	setup.window = window_for(engine, config);
+	if (ifaces[1] == ifaces[0])
+		return -EINVAL;
+	setup.paths[0] =
+		path_through(ifaces[0], config->partner_mac, config->partner_ip, config->peer);
+	setup.carrier.home = setup.paths[0].home;
+	if (ifaces[1] != NULL) {
+		setup.paths[1] = path_through(ifaces[1], config->standby.partner_mac,
+					      config->standby.partner_ip, config->peer);
+		setup.carrier.max_units = ual_min(ifaces[0]->max_units, ifaces[1]->max_units);
+	}
 	error = ual_link_init(link, &setup);
 	if (error < 0)
 		return error;
 	*slot = (struct ual_link_slot){key, link};
 	engine->links[engine->link_count++] = link;
-	ual_link_hold(link, UAL_HOLD_PORT_DOWN, iface->down);
-	if (address.ip != 0)
-		ual_arp_add_link(iface, link);
+	/* The standby first, so that the link does not move to a path that is about to be held. */
+	for (unsigned int path = ifaces[1] != NULL ? 2 : 1; path-- > 0;) {
+		ual_link_hold_path(link, path, UAL_HOLD_PORT_DOWN, ifaces[path]->down);
+		if (link->paths[path].home.ip != 0)
+			ual_arp_add_path(ifaces[path], link, path);
+	}
 	return 0;
 }
 

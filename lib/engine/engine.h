@@ -77,6 +77,13 @@ struct ual_link_config {
 	 */
 	unsigned int peer;
 	const struct ual_tl_config *tl; /**< NULL for the defaults. */
+
+	/** A second Ethernet path, unless `iface` is NULL. That is another of the same engine. */
+	struct {
+		struct ual_iface *iface;
+		uint8_t partner_mac[UAL_MAC_BYTES];
+		uint32_t partner_ip;
+	} standby;
 };
 
 /** Returns NULL without memory. Time starts at 0 unless it is set before links are added. */
@@ -159,6 +166,8 @@ struct ual_link_status {
 	const char *warning;   /**< What is amiss, even if it is up; or NULL. Static. */
 	uint8_t partner_mac[UAL_MAC_BYTES];
 	unsigned int window; /**< The congestion window in flits; 0 before the first loss. */
+	unsigned int paths; /**< 2 with a standby. */
+	unsigned int path;  /**< The one in use: 0, or 1 for the standby. */
 	unsigned int flits_per_frame;
 	uint64_t round_trip; /**< Smoothed; 0 before the first sample. */
 	uint64_t counters[UAL_LINK_COUNTER_COUNT];

@@ -26,6 +26,20 @@ ual_iface_create(struct ual_engine *engine, const struct ual_iface_config *confi
 	return iface;
 }
 
+static __attribute__((noinline)) void
+receive_unusual(struct ual_iface *iface, struct ual_link *link, const uint8_t *frame,
+		struct ual_frame *parsed)
+{
+	int path = link != NULL ? ual_link_path_through(link, &iface->ready) : -1;
+	bool agrees =
+		parsed->fingerprint == 0 || parsed->fingerprint == iface->encapsulation.fingerprint;
+
+	if (path < 0)
+		iface->counters[agrees ? UAL_IC_NO_LINK : UAL_IC_OTHER_FILE]++;
+	else if (!ual_faults_receive(link, path, frame, parsed->length))
+		ual_link_receive_on(link, path, parsed);
+}
+
 void
 ual_iface_rx(struct ual_iface *iface, const uint8_t *frame, size_t length)
 {
@@ -49,14 +63,10 @@ ual_iface_rx(struct ual_iface *iface, const uint8_t *frame, size_t length)
 	link = ual_engine_slot(iface->engine, header->plane, header->source, header->destination,
 			       &key)
 		       ->link;
-	if (ual_unlikely(link == NULL || link->ready_list != &iface->ready)) {
-		bool agrees = parsed.fingerprint == 0 ||
-			      parsed.fingerprint == iface->encapsulation.fingerprint;
-
-		iface->counters[agrees ? UAL_IC_NO_LINK : UAL_IC_OTHER_FILE]++;
-		return;
-	}
-	ual_link_receive(link, &parsed);
+	if (ual_likely(link != NULL && link->plain == &iface->ready))
+		ual_link_receive(link, &parsed);
+	else
+		receive_unusual(iface, link, frame, &parsed);
 }
 
 int
@@ -87,7 +97,7 @@ ual_iface_tx(struct ual_iface *iface, uint8_t *frame)
 	}
 	while (ready->head != NULL) {
 		struct ual_link *link = ready->head;
-		size_t length = ual_link_transmit(link, frame);
+		size_t length = ual_likely(link->plain != NULL) ? ual_link_transmit(link, frame) : ual_faults_transmit(link, frame);
 
 		ready->head = link->next_ready;
 		if (ready->head == NULL)
@@ -124,9 +134,12 @@ ual_iface_set_up(struct ual_iface *iface, bool up)
 	iface->down = !up;
 	if (up)
 		ual_arp_ask_now(iface);
-	for (unsigned int i = 0; i < engine->link_count; i++)
-		if (engine->links[i]->ready_list == &iface->ready)
-			ual_link_hold(engine->links[i], UAL_HOLD_PORT_DOWN, !up);
+	for (unsigned int i = 0; i < engine->link_count; i++) {
+		int path = ual_link_path_through(engine->links[i], &iface->ready);
+
+		if (path >= 0)
+			ual_link_hold_path(engine->links[i], path, UAL_HOLD_PORT_DOWN, !up);
+	}
 }
 
 const uint64_t *

@@ -2,5 +2,7 @@ lib_sources += files(
   'arp.c',
   'engine.c',
   'event.c',
+  'fault.c',
   'iface.c',
+  'shaper.c',
 )

@@ -6,6 +6,7 @@
 const char *const ual_hold_reasons[UAL_HOLD_COUNT] = {
 	[UAL_HOLD_PORT_DOWN] = "the Ethernet port has no link",
 	[UAL_HOLD_UNRESOLVED] = "neither the partner nor its gateway has answered ARP",
+	[UAL_HOLD_FAULT] = "an injected fault holds it down",
 	[UAL_HOLD_DRAINING] = "waiting for the answers to requests from before it went down",
 };
 
@@ -36,6 +37,8 @@ on_timer(struct ual_timer *timer)
 	link->share.suspect |= link->carrier.life.retry.expiries > expiries;
 	if (failure != NULL)
 		ual_link_reset(link, failure);
+	if (ual_link_has_standby(link))
+		ual_link_watch_path(link);
 	/* The timer fires at least every keep-alive period. */
 	if (now >= link->tick_at) {
 		link->tick_at = now + ual_carrier_keep_alive(&link->carrier);
@@ -67,9 +70,12 @@ ual_link_init(struct ual_link *link, const struct ual_link_setup *setup)
 		return error;
 	link->context = setup->context;
 	link->ops = setup->ops;
-	link->ready_list = setup->ready_list;
-	link->encapsulation = setup->encapsulation;
-	link->share.window = setup->window;
+	memcpy(link->paths, setup->paths, sizeof(link->paths));
+	link->ready_list = link->paths[0].ready_list;
+	link->plain = ual_link_has_standby(link) ? NULL : link->ready_list;
+	link->encapsulation = link->paths[0].encapsulation;
+	link->share.window = link->paths[0].window;
+	link->path_at = link->context->now;
 	link->settle_at = UAL_NEVER;
 	ual_timer_init(&link->timer, on_timer);
 	ual_dl_init(&link->dl, &identity, &setup->context->bodies, link->counters);

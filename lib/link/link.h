@@ -52,10 +52,25 @@ struct ual_link_ops {
 	void (*down)(struct ual_link *link);
 };
 
+#define UAL_PATHS 2
+
+/** One way over Ethernet to the partner. */
+struct ual_path {
+	struct ual_ready_list *ready_list; /**< Its interface's; NULL if there is no such path. */
+	const struct ual_encapsulation *encapsulation;
+	struct ual_window *window;
+	struct ual_address home; /**< The partner, or everyone if that has to be found. */
+	uint32_t next_hop;       /**< The IP address whose MAC it takes from ARP, or 0. */
+	unsigned int holds;      /**< Those of UAL_PATH_HOLDS that are in force. */
+};
+
 struct ual_link {
 	struct ual_link_context *context;
 	const struct ual_link_ops *ops;
 	struct ual_ready_list *ready_list;
+	/** `ready_list`; or NULL with two paths or a fault, which sends frames the long way round.
+	 */
+	struct ual_ready_list *plain;
 	struct ual_link *next_ready;
 	bool ready;
 	bool up; /**< TL message 0x01 has gone both ways. */
@@ -69,30 +84,37 @@ struct ual_link {
 	unsigned int holds; /**< A bit for each enum ual_link_hold in force. */
 	const char *last_down;
 	uint64_t partner_fingerprint; /**< Of its pod file; 0 if it has not said. */
-	uint32_t next_hop;            /**< The IP address whose MAC it takes from ARP, or 0. */
 
 	uint64_t counters[UAL_LINK_COUNTER_COUNT];
 	struct ual_carrier carrier;
 	struct ual_dl dl;
 	struct ual_tl tl;
+
+	struct ual_path paths[UAL_PATHS];
+	unsigned int path; /**< The one in use. */
+	uint64_t path_at;  /**< When that was chosen, or last brought a frame while unlocked. */
+	struct ual_faults *faults;     /**< NULL until it has had one. */
+	struct ual_window *own_window; /**< In place of its path's, or NULL. */
 };
 
 /** Reasons to keep a link in Fault. */
 enum ual_link_hold {
 	UAL_HOLD_PORT_DOWN,
 	UAL_HOLD_UNRESOLVED, /**< It has no MAC address to send to, and so is silent. */
+	UAL_HOLD_FAULT,
 	UAL_HOLD_DRAINING,
 	UAL_HOLD_COUNT
 };
+
+/** These concern one path, and hold the link only if it has no other to move to. */
+#define UAL_PATH_HOLDS (1U << UAL_HOLD_PORT_DOWN | 1U << UAL_HOLD_UNRESOLVED | 1U << UAL_HOLD_FAULT)
 
 extern const char *const ual_hold_reasons[UAL_HOLD_COUNT];
 
 struct ual_link_setup {
 	struct ual_link_context *context;
 	const struct ual_link_ops *ops;
-	struct ual_ready_list *ready_list;
-	const struct ual_encapsulation *encapsulation;
-	struct ual_window *window;
+	struct ual_path paths[UAL_PATHS];
 	const struct ual_tl_config *tl;
 	struct ual_carrier_config carrier;
 };
@@ -104,6 +126,41 @@ int ual_link_init(struct ual_link *link, const struct ual_link_setup *setup);
 void ual_link_reset(struct ual_link *link, const char *why);
 
 void ual_link_hold(struct ual_link *link, enum ual_link_hold reason, bool held);
+
+/* path.c */
+
+static inline bool
+ual_link_has_standby(const struct ual_link *link)
+{
+	return link->paths[1].ready_list != NULL;
+}
+
+/** The link's path through the interface that has this list, or -1. */
+static inline int
+ual_link_path_through(const struct ual_link *link, const struct ual_ready_list *ready_list)
+{
+	for (int path = 0; path < UAL_PATHS; path++)
+		if (link->paths[path].ready_list == ready_list)
+			return path;
+	return -1;
+}
+
+void ual_link_hold_path(struct ual_link *link, unsigned int path, enum ual_link_hold reason,
+			bool held);
+
+/** With UDP: frames on this path now go to this MAC address. */
+void ual_link_set_next_hop(struct ual_link *link, unsigned int path, const uint8_t *mac);
+
+/** Gives the link a congestion window to itself, or for NULL its path's again. */
+void ual_link_set_window(struct ual_link *link, struct ual_window *own);
+
+/** Moves to the other path if this one seems to have failed. */
+void ual_link_watch_path(struct ual_link *link);
+
+/** As ual_link_receive(), for a link that may have two paths. */
+void ual_link_receive_on(struct ual_link *link, unsigned int path, struct ual_frame *frame);
+
+/* rx.c and tx.c */
 
 /** Takes a frame that names this link. */
 void ual_link_receive(struct ual_link *link, const struct ual_frame *frame);

@@ -1,5 +1,6 @@
 lib_sources += files(
   'link.c',
+  'path.c',
   'rx.c',
   'status.c',
   'tx.c',

@@ -40,6 +40,11 @@ enum ual_counter_kind {
 	X(SECOND_CLAIMANT, second_claimant, DROP, "Frames from an address other than the partner's") \
 	X(FRAME_GAPS, frame_gaps, DROP, "Times that one or more frames were found missing") \
 	X(MTU_FALLBACKS, mtu_fallbacks, DROP, "Returns to one flit a frame after repeated failure") \
+	X(PATH_CHANGES, path_changes, STALL, "Moves to the link's other Ethernet path") \
+	X(FAULT_DROPS, fault_drops, DROP, "Frames, in or out, that an injected fault dropped") \
+	X(FAULT_DUPLICATES, fault_duplicates, DROP, "Frames that it added") \
+	X(FAULT_BIT_FLIPS, fault_bit_flips, DROP, "Bits that it flipped") \
+	X(FAULT_POISONS, fault_poisons, DROP, "Transactions that it poisoned") \
 	X(CRC_ERRORS, crc_errors, DROP, "DL flits with a bad CRC") \
 	X(ILLEGAL_HEADERS, illegal_headers, DROP, "DL flits with a reserved op or a sequence number of 0") \
 	X(DISCARDED_FLITS, discarded_flits, DROP, "Payload flits that were out of sequence") \

@@ -13,18 +13,28 @@ sim_wake(struct sim_host *host)
 }
 
 static void
-receive(struct sim_station *station, struct sim_frame *frame)
+enqueue(struct sim_host *host, struct sim_frame *frame)
 {
-	struct sim_host *host = UAL_CONTAINER_OF(station, struct sim_host, station);
-
 	if (host->ring_length == RING_FRAMES) {
-		station->in.tail_drops++;
+		frame->to->in.tail_drops++;
 		free(frame);
 		return;
 	}
 	STAILQ_INSERT_TAIL(&host->ring, frame, entry);
 	host->ring_length++;
 	sim_wake(host);
+}
+
+static void
+receive(struct sim_station *station, struct sim_frame *frame)
+{
+	enqueue(UAL_CONTAINER_OF(station, struct sim_host, station), frame);
+}
+
+static void
+receive_standby(struct sim_station *station, struct sim_frame *frame)
+{
+	enqueue(UAL_CONTAINER_OF(station, struct sim_host, standby), frame);
 }
 
 static void
@@ -35,7 +45,9 @@ empty_ring(struct sim_host *host, bool deliver)
 
 		STAILQ_REMOVE_HEAD(&host->ring, entry);
 		if (deliver)
-			ual_iface_rx(host->iface, frame->bytes, frame->length);
+			ual_iface_rx(frame->to == &host->standby ? host->standby_iface
+								 : host->iface,
+				     frame->bytes, frame->length);
 		free(frame);
 	}
 }
@@ -48,21 +60,21 @@ sim_host_flush(struct sim_host *host)
 
 /* Builds frames until the port has enough to stay busy past the next turn. */
 static void
-transmit(struct sim_host *host)
+transmit(struct sim_host *host, struct ual_iface *iface, struct sim_station *station)
 {
 	struct sim_net *net = &host->sim->net;
-	const struct sim_cable *out = &host->station.out;
+	const struct sim_cable *out = &station->out;
 	uint64_t turn = host->sim->config.turn;
 	uint8_t frame[UAL_MAX_FRAME];
 
 	while (out->busy_until <= net->now + turn) {
-		size_t length = ual_iface_tx(host->iface, frame);
+		size_t length = ual_iface_tx(iface, frame);
 
 		if (length == 0)
 			return;
-		sim_net_send(net, &host->station, frame, length);
+		sim_net_send(net, station, frame, length);
 	}
-	if (ual_iface_has_tx(host->iface))
+	if (ual_iface_has_tx(iface))
 		ual_timer_arm(&net->events, &host->turn,
 			      ual_max(out->busy_until - turn, net->now + turn));
 }
@@ -78,7 +90,9 @@ take_turn(struct ual_timer *timer)
 	ual_engine_set_time(host->engine, net->now);
 	empty_ring(host, true);
 	ual_engine_poll(host->engine);
-	transmit(host);
+	transmit(host, host->iface, &host->station);
+	if (host->standby_iface != NULL)
+		transmit(host, host->standby_iface, &host->standby);
 	if (ual_engine_sweep(host->engine))
 		sim_wake(host);
 	for (unsigned int i = 0; i < host->accel_count; i++)
@@ -96,6 +110,11 @@ sim_host_init(struct sim *sim, struct sim_host *host)
 	host->station.in.path = sim->config.in;
 	host->station.receive = receive;
 	sim_net_attach(&sim->net, &host->station);
+	if (sim->config.standby) {
+		host->standby = host->station;
+		host->standby.receive = receive_standby;
+		sim_net_attach(&sim->net, &host->standby);
+	}
 	ual_timer_init(&host->turn, take_turn);
 	STAILQ_INIT(&host->ring);
 }

@@ -11,6 +11,7 @@
 #include <sys/queue.h>
 
 #include "engine/engine.h"
+#include "util/chance.h"
 #include "util/timer.h"
 
 /** For what only a faulty test or a lack of memory can break. */
@@ -90,10 +91,6 @@ sim_below(uint64_t *random, uint64_t bound)
 	return ual_random(random) % bound;
 }
 
-static inline bool
-sim_chance(uint64_t *random, double chance)
-{
-	return chance > 0 && (double)(ual_random(random) >> 11) * 0x1p-53 < chance;
-}
+#define sim_chance ual_chance
 
 void sim_fill_random(uint64_t *random, void *to, size_t bytes);

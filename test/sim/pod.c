@@ -31,9 +31,9 @@ fill_defaults(struct sim_config *config)
 }
 
 static uint32_t
-sim_ip(const struct sim_host *host)
+sim_ip(const struct sim_host *host, unsigned int path)
 {
-	return htobe32(0x0a000001 + (host - host->sim->host));
+	return htobe32(0x0a000001 + (path << 16) + (host - host->sim->host));
 }
 
 static struct ual_link_config
@@ -44,10 +44,14 @@ link_config(const struct sim_host *host, unsigned int plane, unsigned int local,
 	const struct sim_host *far =
 		partner == UAL_SWITCH_ID ? sim->plane[plane].host : sim->accel[partner].host;
 	struct ual_link_config config = {
-		.iface = host->iface, .partner_ip = sim_ip(far), .peer = far - sim->host};
+		.iface = host->iface, .partner_ip = sim_ip(far, 0), .peer = far - sim->host};
 
-	if (!sim->config.discover)
+	config.standby.iface = host->standby_iface;
+	config.standby.partner_ip = sim_ip(far, 1);
+	if (!sim->config.discover) {
 		memcpy(config.partner_mac, far->station.mac, UAL_MAC_BYTES);
+		memcpy(config.standby.partner_mac, far->standby.mac, UAL_MAC_BYTES);
+	}
 	if (sim->config.tl != NULL)
 		config.tl = sim->config.tl(plane, local, partner);
 	return config;
@@ -127,7 +131,7 @@ boot(struct sim_host *host)
 		.vlan = sim->config.vlan,
 		.udp = sim->config.udp,
 		.udp_port = 34997,
-		.ip = sim_ip(host),
+		.ip = sim_ip(host, 0),
 	};
 
 	host->engine = ual_engine_create(&engine);
@@ -136,6 +140,12 @@ boot(struct sim_host *host)
 	memcpy(iface.mac, host->station.mac, UAL_MAC_BYTES);
 	host->iface = ual_iface_create(host->engine, &iface);
 	SIM_REQUIRE(host->iface != NULL);
+	if (sim->config.standby) {
+		memcpy(iface.mac, host->standby.mac, UAL_MAC_BYTES);
+		iface.ip = sim_ip(host, 1);
+		host->standby_iface = ual_iface_create(host->engine, &iface);
+		SIM_REQUIRE(host->standby_iface != NULL);
+	}
 	for (unsigned int i = 0; i < host->plane_count; i++)
 		boot_plane(&host->plane[i]);
 	for (unsigned int i = 0; i < host->accel_count; i++)

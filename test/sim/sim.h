@@ -36,6 +36,7 @@ struct sim_config {
 	uint64_t memory;        /**< Bytes in each accelerator: 1 MiB. */
 	uint64_t guarded_bytes; /**< The end of that memory, which only exports open. */
 
+	bool standby; /**< Each host has a second cable, and each link a second path. */
 	unsigned int vlan;
 	bool udp;                     /**< With `discover`, hosts use ARP. */
 	unsigned int mtu;             /**< Of the interfaces: 9000. */
@@ -58,6 +59,8 @@ struct sim_host {
 	struct sim_station station;
 	struct ual_engine *engine;
 	struct ual_iface *iface;
+	struct sim_station standby;
+	struct ual_iface *standby_iface; /**< NULL without `standby` in the configuration. */
 
 	struct sim_accel *accel; /**< Its accelerators, */
 	unsigned int accel_count;

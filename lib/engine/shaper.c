@@ -1,0 +1,214 @@
+#include "engine/shaper.h"
+
+#include <math.h>
+
+/* A frame that is to be overtaken waits this long, besides its delay. */
+#define REORDER_DELAY (200 * UAL_US)
+
+static void
+on_timer(struct ual_timer *timer)
+{
+	struct ual_shaper *shaper = UAL_CONTAINER_OF(timer, struct ual_shaper, timer);
+
+	if (shaper->direction == UAL_FAULT_IN)
+		ual_shaper_deliver(shaper);
+	else
+		ual_link_wake(shaper->link);
+}
+
+void
+ual_shaper_init(struct ual_shaper *shaper, struct ual_link *link,
+		enum ual_fault_direction direction)
+{
+	shaper->link = link;
+	shaper->direction = direction;
+	ual_timer_init(&shaper->timer, on_timer);
+	TAILQ_INIT(&shaper->held);
+	TAILQ_INIT(&shaper->free);
+}
+
+static void
+recycle(struct ual_shaper *shaper, struct ual_held_frame *frame)
+{
+	TAILQ_REMOVE(&shaper->held, frame, entry);
+	TAILQ_INSERT_HEAD(&shaper->free, frame, entry);
+}
+
+/* The gaps between independent errors are geometric, so only errors cost a random number. */
+static uint64_t
+draw_clean_bits(struct ual_shaper *shaper)
+{
+	double chance = shaper->fault.bit_errors;
+
+	if (chance >= 1)
+		return 0;
+	return (uint64_t)fmin(log1p(-ual_random_unit(&shaper->random)) / log1p(-chance), 0x1p62);
+}
+
+void
+ual_shaper_set(struct ual_shaper *shaper, const struct ual_fault *fault)
+{
+	const struct ual_carrier_config *link = &shaper->link->carrier.config;
+	bool out = shaper->direction == UAL_FAULT_OUT;
+
+	shaper->active = fault != NULL;
+	shaper->fault = fault != NULL ? *fault : (struct ual_fault){0};
+	shaper->random = (uint64_t)link->plane << 32 |
+			 (uint64_t)(out ? link->local : link->partner) << 16 |
+			 (out ? link->partner : link->local);
+	shaper->seed = ual_random(&shaper->random) + shaper->fault.seed;
+	shaper->seed = ual_random(&shaper->seed);
+	shaper->random = shaper->seed;
+	shaper->transactions = 0;
+	shaper->in_burst = false;
+	if (shaper->fault.bit_errors > 0)
+		shaper->clean_bits = draw_clean_bits(shaper);
+	if (shaper->active)
+		return;
+	shaper->busy_until = shaper->last_due = 0;
+	while (!TAILQ_EMPTY(&shaper->held)) {
+		recycle(shaper, TAILQ_FIRST(&shaper->held));
+		shaper->link->counters[UAL_C_FAULT_DROPS]++;
+	}
+}
+
+/* Gilbert's model: two states, whose chances give the mean loss and the mean length of a burst. */
+static bool
+is_lost(struct ual_shaper *shaper)
+{
+	double loss = shaper->fault.loss, burst = shaper->fault.burst;
+
+	if (burst <= 1 || loss >= 1)
+		return ual_chance(&shaper->random, loss);
+	shaper->in_burst = ual_chance(&shaper->random,
+				      shaper->in_burst ? 1 - 1 / burst : loss / (burst * (1 - loss)));
+	return shaper->in_burst;
+}
+
+static bool
+parse(const struct ual_shaper *shaper, const struct ual_held_frame *frame, struct ual_frame *parsed)
+{
+	enum ual_iface_counter cause;
+
+	return ual_frame_parse(shaper->link->paths[frame->path].encapsulation, frame->bytes,
+			       frame->length, parsed, &cause);
+}
+
+static void
+flip_bits(struct ual_shaper *shaper, struct ual_held_frame *frame)
+{
+	size_t start = ual_frame_overhead(shaper->link->paths[frame->path].encapsulation);
+	uint64_t bits = 8 * (frame->length - start), at = shaper->clean_bits;
+
+	if (frame->length - start < UAL_CARRIER_UNIT)
+		return;
+	for (; at < bits; at += 1 + draw_clean_bits(shaper)) {
+		frame->bytes[start + at / 8] ^= 1U << at % 8;
+		shaper->link->counters[UAL_C_FAULT_BIT_FLIPS]++;
+	}
+	shaper->clean_bits = at - bits;
+}
+
+static uint64_t
+schedule(struct ual_shaper *shaper, size_t length)
+{
+	const struct ual_fault *fault = &shaper->fault;
+	uint64_t due = shaper->link->context->now;
+
+	if (fault->rate_mbps > 0)
+		due = shaper->busy_until =
+			ual_max(shaper->busy_until, due) + ual_div_up(length * 8000, fault->rate_mbps);
+	due += fault->delay;
+	if (fault->jitter > 0)
+		due += ual_random(&shaper->random) % (fault->jitter + 1);
+	due = shaper->last_due = ual_max(due, shaper->last_due);
+	return ual_chance(&shaper->random, fault->reorder) ? due + REORDER_DELAY : due;
+}
+
+static void
+hold(struct ual_shaper *shaper, unsigned int path, const uint8_t *bytes, size_t length)
+{
+	struct ual_held_frame *frame = TAILQ_FIRST(&shaper->free), *before;
+
+	if (frame != NULL) {
+		TAILQ_REMOVE(&shaper->free, frame, entry);
+	} else if (shaper->used < UAL_FAULT_QUEUE) {
+		frame = &shaper->frames[shaper->used++];
+	} else {
+		shaper->link->counters[UAL_C_FAULT_DROPS]++;
+		return;
+	}
+	frame->path = path;
+	frame->length = length;
+	frame->due = schedule(shaper, length);
+	memcpy(frame->bytes, bytes, length);
+	if (shaper->fault.bit_errors > 0)
+		flip_bits(shaper, frame);
+
+	before = TAILQ_LAST(&shaper->held, ual_held_list);
+	while (before != NULL && before->due > frame->due)
+		before = TAILQ_PREV(before, ual_held_list, entry);
+	if (before == NULL)
+		TAILQ_INSERT_HEAD(&shaper->held, frame, entry);
+	else
+		TAILQ_INSERT_AFTER(&shaper->held, before, frame, entry);
+}
+
+bool
+ual_shaper_take(struct ual_shaper *shaper, unsigned int path, const uint8_t *frame, size_t length)
+{
+	if (!shaper->active || !ual_fault_covers(&shaper->fault, path) || length > UAL_MAX_FRAME)
+		return false;
+	if (is_lost(shaper)) {
+		shaper->link->counters[UAL_C_FAULT_DROPS]++;
+		return true;
+	}
+	hold(shaper, path, frame, length);
+	if (ual_chance(&shaper->random, shaper->fault.duplicate)) {
+		shaper->link->counters[UAL_C_FAULT_DUPLICATES]++;
+		hold(shaper, path, frame, length);
+	}
+	return true;
+}
+
+/* The first frame, if it is due. Otherwise the timer is armed for it. */
+static struct ual_held_frame *
+next_due(struct ual_shaper *shaper)
+{
+	struct ual_link_context *context = shaper->link->context;
+	struct ual_held_frame *frame = TAILQ_FIRST(&shaper->held);
+
+	if (frame == NULL || frame->due <= context->now)
+		return frame;
+	ual_timer_arm(&context->timers, &shaper->timer, frame->due);
+	return NULL;
+}
+
+size_t
+ual_shaper_release(struct ual_shaper *shaper, uint8_t *frame)
+{
+	for (struct ual_held_frame *held; (held = next_due(shaper)) != NULL;) {
+		recycle(shaper, held);
+		if (held->path == shaper->link->path) {
+			memcpy(frame, held->bytes, held->length);
+			return held->length;
+		}
+		/* It was built for a path that the link has left. */
+		shaper->link->counters[UAL_C_FAULT_DROPS]++;
+	}
+	return 0;
+}
+
+void
+ual_shaper_deliver(struct ual_shaper *shaper)
+{
+	for (struct ual_held_frame *held; (held = next_due(shaper)) != NULL;) {
+		struct ual_frame frame;
+
+		if (parse(shaper, held, &frame))
+			ual_link_receive_on(shaper->link, held->path, &frame);
+		else
+			shaper->link->counters[UAL_C_FAULT_DROPS]++;
+		recycle(shaper, held);
+	}
+}
