@@ -393,7 +393,7 @@ ual_carrier_move(struct ual_carrier *carrier, const struct ual_address *home, ui
 		hello_soon(carrier, now);
 		return;
 	}
-	ual_carrier_poll(carrier, now);
+	speak(carrier, now);
 	life->timing = false;
 	life->retry.expiries = 0;
 	backoff_start(carrier, &life->retry, now);

@@ -3,13 +3,15 @@
  *
  * The carrier's epochs and clock run on across a move, so the DL sees at most some lost frames, and
  * replays them. An end takes frames from both paths, and sends on one. It moves when that one seems
- * to have failed, and then sets POLL; a POLL that comes by the other path is followed. Nothing else
- * is, or frames still on their way would bounce the two ends from path to path.
+ * to have failed, and then sets POLL; a POLL that comes by the other path is followed, unless this
+ * end has only just moved. Nothing else is, or frames still on their way would bounce the two ends
+ * from path to path.
  */
 #include "link/link.h"
 
-/* In keep-alive periods: how long flits may go unacknowledged, and the partner unheard. */
+/* In keep-alive periods: the waits for an Ack, for old frames to pass, and for any frame. */
 #define PATIENCE(keep_alive) ((keep_alive) / 5)
+#define SETTLING(keep_alive) ((keep_alive) / 20)
 #define SILENCE(keep_alive) ((keep_alive)*5 / 2)
 
 void
@@ -59,9 +61,16 @@ move(struct ual_link *link)
 	ual_carrier_move(&link->carrier, &to->home, link->context->now);
 	if (link->up) {
 		link->counters[UAL_C_PATH_CHANGES]++;
-		// EVENT
+		ual_link_event(link, UAL_EVENT_PATH_CHANGED, link->path, 0);
 	}
 	return true;
+}
+
+static void
+lead(struct ual_link *link)
+{
+	if (move(link) && ual_carrier_locked(&link->carrier))
+		ual_carrier_poll(&link->carrier, link->context->now);
 }
 
 void
@@ -72,7 +81,7 @@ ual_link_hold_path(struct ual_link *link, unsigned int path, enum ual_link_hold 
 
 	*holds = (*holds & ~(1U << reason)) | (unsigned int)held << reason;
 	if (link->paths[link->path].holds != 0)
-		move(link);
+		lead(link);
 	link->holds = (link->holds & ~UAL_PATH_HOLDS) | link->paths[link->path].holds;
 	if (was_held != (link->holds != 0))
 		ual_link_reset(link, ual_hold_reasons[reason]);
@@ -99,7 +108,7 @@ ual_link_watch_path(struct ual_link *link)
 		     now - ual_max(life->progress_at, link->path_at) >= PATIENCE(keep_alive);
 
 	if (silent || stuck)
-		move(link);
+		lead(link);
 	else if (ual_carrier_locked(&link->carrier) && ual_address_is_group(&link->carrier.partner))
 		ual_carrier_poll(&link->carrier, now);
 }
@@ -117,7 +126,8 @@ sort_out(struct ual_link *link, unsigned int path, struct ual_frame *frame)
 	if (frame->header.echo != carrier->mine || frame->header.epoch != carrier->theirs ||
 	    !(ual_address_is_group(home) || ual_address_equal(home, &frame->from)))
 		return path == link->path;
-	if (path != link->path && frame->header.flags & UAL_CARRIER_POLL)
+	if (path != link->path && frame->header.flags & UAL_CARRIER_POLL &&
+	    link->context->now - link->path_at >= SETTLING(ual_carrier_keep_alive(carrier)))
 		move(link);
 	if (path == link->path && ual_address_is_group(home))
 		carrier->partner = frame->from;

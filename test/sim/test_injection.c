@@ -59,7 +59,7 @@ Test(injection, data_survives_and_a_seed_repeats)
 	}
 }
 
-/* Streams for a while with a fault on accelerator 0's frames, and leaves the pod running. */
+/* Streams for a while with a fault on accelerator 0's frames, and counts those that arrive. */
 static struct sim *
 stream_through(struct ual_fault fault, uint64_t duration, uint64_t *bytes)
 {
@@ -67,10 +67,10 @@ stream_through(struct ual_fault fault, uint64_t duration, uint64_t *bytes)
 	struct sim_stream *stream =
 		sim_stream_start(&sim->accel[0], sim_put(1, 0, 0, UAL_PAGE), 32);
 
-	AT_ACCEL(sim, 0, TX_FRAMES) = AT_ACCEL(sim, 0, TX_BYTES) = 0;
+	AT_ACCEL(sim, 0, TX_FRAMES) = AT_ACCEL(sim, 0, TX_BYTES) = AT_SWITCH(sim, 0, RX_BYTES) = 0;
 	inject(sim, 0, UAL_FAULT_OUT, &fault);
 	sim_run(sim, duration);
-	*bytes = stream->bytes;
+	*bytes = AT_SWITCH(sim, 0, RX_BYTES);
 	CHECK_EQ(sim_stream_finish(stream), 0);
 	return sim;
 }
@@ -99,7 +99,7 @@ Test(injection, settings_have_their_stated_size)
 	finish(sim);
 
 	sim = stream_through((struct ual_fault){.rate_mbps = 1000}, 40 * UAL_MS, &bytes);
-	check_near(8.0 * (double)bytes / 40e3, 900, 0.05);
+	check_near(8.0 * (double)bytes / 40e3, 1000, 0.01);
 	inject(sim, 0, UAL_FAULT_OUT, &(struct ual_fault){.delay = 300 * UAL_US});
 	inject(sim, 0, UAL_FAULT_IN, &(struct ual_fault){.delay = 200 * UAL_US});
 	sim_run(sim, 10 * UAL_MS);

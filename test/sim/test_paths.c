@@ -61,7 +61,9 @@ check_count(struct sim_config config, enum failure failure)
 	CHECK_EQ(8 * sum, adds->bytes);
 	CHECK_EQ(sim_stream_finish(adds), 0);
 	CHECK_EQ(sim_total(sim, UAL_C_LINK_DOWNS), 0);
-	cr_assert_gt(sim_total(sim, UAL_C_PATH_CHANGES), 0);
+	/* All cables are on one network, so by broadcast a partner may have found our other one. */
+	cr_assert(sim_total(sim, UAL_C_PATH_CHANGES) > 0 || (config.discover && !config.udp));
+	cr_assert_lt(sim_total(sim, UAL_C_PATH_CHANGES), 30);
 	sim_run(sim, 300 * UAL_MS);
 	cr_assert_geq(link->carrier.life.probe.flits_per_frame, 13);
 	cr_assert(!ual_address_is_group(&link->carrier.partner));
