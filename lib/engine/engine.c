@@ -164,8 +164,7 @@ ual_engine_add_link(struct ual_engine *engine, struct ual_link *link,
 		return error;
 	*slot = (struct ual_link_slot){key, link};
 	engine->links[engine->link_count++] = link;
-	/* The standby first, so that the link does not move to a path that is about to be held. */
-	for (unsigned int path = ifaces[1] != NULL ? 2 : 1; path-- > 0;) {
+	for (unsigned int path = 0; path < UAL_PATHS && ifaces[path] != NULL; path++) {
 		ual_link_hold_path(link, path, UAL_HOLD_PORT_DOWN, ifaces[path]->down);
 		if (link->paths[path].home.ip != 0)
 			ual_arp_add_path(ifaces[path], link, path);

@@ -44,6 +44,18 @@ leave_ready_list(struct ual_link *link)
 	link->ready = false;
 }
 
+/* The link is held as the path that it uses is. */
+static void
+inherit_holds(struct ual_link *link, const char *why)
+{
+	bool was_held = link->holds != 0;
+
+	link->holds = (link->holds & ~UAL_PATH_HOLDS) | link->paths[link->path].holds;
+	if (was_held != (link->holds != 0))
+		ual_link_reset(link, why);
+	ual_link_wake(link);
+}
+
 /* Returns false if the other path is no use. */
 static bool
 move(struct ual_link *link)
@@ -59,6 +71,7 @@ move(struct ual_link *link)
 	link->encapsulation = to->encapsulation;
 	ual_link_set_window(link, link->own_window);
 	ual_carrier_move(&link->carrier, &to->home, link->context->now);
+	inherit_holds(link, NULL);
 	if (link->up) {
 		link->counters[UAL_C_PATH_CHANGES]++;
 		ual_link_event(link, UAL_EVENT_PATH_CHANGED, link->path, 0);
@@ -77,15 +90,12 @@ void
 ual_link_hold_path(struct ual_link *link, unsigned int path, enum ual_link_hold reason, bool held)
 {
 	unsigned int *holds = &link->paths[path].holds;
-	bool was_held = link->holds != 0;
 
 	*holds = (*holds & ~(1U << reason)) | (unsigned int)held << reason;
-	if (link->paths[link->path].holds != 0)
+	/* With nothing to lose, it gives its first path time to come. */
+	if (link->paths[link->path].holds != 0 && ual_carrier_locked(&link->carrier))
 		lead(link);
-	link->holds = (link->holds & ~UAL_PATH_HOLDS) | link->paths[link->path].holds;
-	if (was_held != (link->holds != 0))
-		ual_link_reset(link, ual_hold_reasons[reason]);
-	ual_link_wake(link);
+	inherit_holds(link, ual_hold_reasons[reason]);
 }
 
 void

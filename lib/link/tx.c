@@ -157,12 +157,10 @@ ual_link_transmit(struct ual_link *link, uint8_t *frame)
 	const struct ual_address *to;
 	size_t length = 0;
 
-	if (ual_unlikely(link->holds & 1U << UAL_HOLD_UNRESOLVED))
-		return 0;
 	to = ual_carrier_own_frame(&link->carrier, link->context->now, &header, units);
 	if (to == NULL && ual_carrier_locked(&link->carrier) && put_flits(link, units, &header))
 		to = &link->carrier.partner;
-	if (to != NULL) {
+	if (to != NULL && ual_likely(!(link->holds & 1U << UAL_HOLD_UNRESOLVED))) {
 		length = ual_frame_finish(link->encapsulation, to, &header, frame);
 		link->counters[UAL_C_TX_FRAMES]++;
 		link->counters[UAL_C_TX_BYTES] += length;

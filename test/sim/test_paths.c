@@ -44,6 +44,7 @@ check_count(struct sim_config config, enum failure failure)
 		sim_stream_start(&sim->accel[0], sim_atomic(1, 0, UAL_UPLI_ADD, 8, 1), 64);
 	uint64_t sum = 0, done;
 
+	cr_assert(link->path == 0 || (config.discover && !config.udp));
 	for (unsigned int round = 0; round < 3; round++) {
 		unsigned int path = link->path;
 
