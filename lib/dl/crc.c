@@ -52,36 +52,13 @@ crc_plain(const uint8_t *flit)
 }
 
 #ifdef __x86_64__
-/* With `seal`, also copies the flit to `to` under `header`. */
-static ual_always_inline UAL_TARGET_VPCLMUL __m256i
-sum256(const uint8_t *from, bool seal, uint8_t *to, uint32_t header)
-{
-	__m256i sum = _mm256_setzero_si256();
-
-#pragma GCC unroll 20
-	for (unsigned int at = 0; at < UAL_DL_FLIT; at += 32) {
-		__m256i weight = _mm256_load_si256((const __m256i *)&ual_crc_weights[at / 8]);
-		__m256i data =
-			at + 32 < UAL_DL_FLIT
-				? _mm256_loadu_si256((const __m256i *)(from + at))
-				: ual_crc_tail(_mm256_loadu_si256((const __m256i *)(from + at)),
-					       seal, header);
-
-		if (seal)
-			_mm256_storeu_si256((__m256i *)(to + at), data);
-		sum ^= _mm256_clmulepi64_epi128(data, weight, 0x00) ^
-		       _mm256_clmulepi64_epi128(data, weight, 0x11);
-	}
-	return sum;
-}
-
 static UAL_TARGET_VPCLMUL void
 crcs_vector(const uint8_t *flits, unsigned int count, uint32_t *crcs)
 {
 	__m128i sums[UAL_DL_BATCH + 1];
 
 	for (unsigned int i = 0; i < count; i++)
-		sums[i] = ual_crc_narrow(sum256(flits + (size_t)i * UAL_DL_FLIT, false, NULL, 0));
+		sums[i] = ual_crc_sum256(flits + (size_t)i * UAL_DL_FLIT, false, NULL, 0);
 	ual_crc_reduce(sums, count, crcs);
 }
 
@@ -92,8 +69,8 @@ seal_vector(uint8_t *flits, unsigned int count, uint8_t *const *bodies, const ui
 	__m128i sums[UAL_DL_BATCH + 1];
 
 	for (unsigned int i = 0; i < count; i++)
-		sums[i] = ual_crc_narrow(
-			sum256(bodies[i], true, flits + (size_t)i * UAL_DL_FLIT, headers[i]));
+		sums[i] = ual_crc_sum256(bodies[i], true, flits + (size_t)i * UAL_DL_FLIT,
+					 headers[i]);
 	ual_crc_reduce(sums, count, crcs);
 }
 #endif

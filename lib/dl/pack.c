@@ -1,7 +1,6 @@
 /*
- * The wire scatters a flit's 157 sectors round its headers. straighten() and scatter() convert to
- * and from plain sector order. In the usual flit that order is simply a piece of the TL stream, and
- * the segment headers follow from how far into a TL flit it starts. Anything else goes segment by
+ * In the usual flit, plain sector order (shuffle.h) is simply a piece of the TL stream, and the
+ * segment headers follow from how far into a TL flit it starts. Anything else goes segment by
  * segment, as the protocol page has it.
  */
 #include "dl/pack.h"
@@ -9,7 +8,7 @@
 #include <errno.h>
 
 #include "dl/fused.h"
-#include "util/cpu.h"
+#include "dl/shuffle.h"
 
 /* Segment header bits. */
 #define SH_ALT_SECTOR 0x01
@@ -27,13 +26,8 @@
 
 static const uint8_t first_sector[UAL_DL_SEGMENTS + 1] = {0, 32, 64, 96, 127, UAL_DL_SECTORS};
 
-/* The sectors stored in two pieces: the length of the first, and the offset of each. */
-static const struct split {
-	uint16_t sector, bytes, first, second;
-} split[] = {
-	{31, 3, 64, 131},  {47, 3, 128, 194},  {63, 2, 192, 258},  {79, 2, 256, 321},
-	{95, 1, 320, 385}, {111, 1, 384, 448}, {156, 3, 576, 627},
-};
+/* For each level above UAL_ISA_PLAIN. */
+static struct ual_dl_fused fused[UAL_ISA_COUNT];
 
 /* The usual flit's segment headers, by sectors of carry-over and by TL flits started. */
 static uint64_t plain_headers[UAL_TL_FLIT_SECTORS][MOST_STARTS + 1];
@@ -47,51 +41,6 @@ read_segment_headers(const uint8_t *flit)
 	for (unsigned int segment = 0; segment < UAL_DL_SEGMENTS; segment++)
 		headers |= (uint64_t)flit[ual_dl_segment_header_at(segment)] << 8 * segment;
 	return headers;
-}
-
-/* Writes 640 bytes, of which 628 count. */
-static ual_always_inline void
-straighten(enum ual_isa isa, uint8_t *restrict sectors, const uint8_t *restrict flit)
-{
-	ual_copy64(isa, sectors, flit);
-#pragma GCC unroll 8
-	for (unsigned int at = 64; at < 576; at += 64)
-		ual_copy64(isa, sectors + at, flit + at + 4);
-	ual_copy32(isa, sectors + 572, flit + 580); /* S143 to S153 */
-	memcpy(sectors + 600, flit + 608, 16);
-	memcpy(sectors + 616, flit + 628, 8); /* S154 and S155 */
-#pragma GCC unroll 7
-	for (const struct split *s = split; s < split + UAL_DIM(split); s++) {
-		uint8_t *sector = sectors + UAL_SECTOR * s->sector;
-
-		memcpy(sector, flit + s->first, UAL_SECTOR);
-		memcpy(sector + s->bytes, flit + s->second, UAL_SECTOR - s->bytes);
-	}
-}
-
-/* Leaves the flit header and the CRC undefined. */
-static ual_always_inline void
-scatter(enum ual_isa isa, uint8_t *restrict flit, const uint8_t *restrict sectors, uint64_t headers)
-{
-	ual_copy64(isa, flit, sectors);
-#pragma GCC unroll 8
-	for (unsigned int at = 64; at < 576; at += 64)
-		ual_copy64(isa, flit + at, sectors + at - 4);
-	ual_copy64(isa, flit + 576, sectors + 568); /* S143 to S153 */
-	memcpy(flit + 628, sectors + 616, 8);       /* S154 and S155 */
-#pragma GCC unroll 7
-	for (unsigned int i = UAL_DIM(split); i-- > 0;) {
-		const struct split *s = &split[i];
-		const uint8_t *sector = sectors + UAL_SECTOR * s->sector;
-
-		/* What spills past the first piece is overwritten by a later one, or by a header.
-		 */
-		memcpy(flit + s->first, sector, UAL_SECTOR);
-		memcpy(flit + s->second, sector + s->bytes, UAL_SECTOR - s->bytes);
-	}
-#pragma GCC unroll 5
-	for (unsigned int segment = 0; segment < UAL_DL_SEGMENTS; segment++)
-		flit[ual_dl_segment_header_at(segment)] = headers >> 8 * segment;
 }
 
 /* The sectors from `sector` up to the next TL flit boundary; 0 on one. */
@@ -142,7 +91,7 @@ pack_by_segment(uint8_t *body, struct ual_tl_stream *stream, const struct ual_dl
 		}
 		headers |= (uint64_t)header << 8 * segment;
 	}
-	scatter(UAL_ISA_PLAIN, body, sectors, headers);
+	ual_dl_scatter(UAL_ISA_PLAIN, body, sectors, headers);
 }
 
 /* Takes a usual flit's sectors from the stream, zeros added as needed. Returns its segment headers.
@@ -168,7 +117,7 @@ pack(enum ual_isa isa, uint8_t *body, struct ual_tl_stream *stream,
 	if (ual_unlikely(stream->marked || words != NULL || idle_slots != 0))
 		pack_by_segment(body, stream, words, idle_slots);
 	else
-		scatter(isa, body, sectors, take_plain(isa, stream));
+		ual_dl_scatter(isa, body, sectors, take_plain(isa, stream));
 }
 
 void
@@ -179,7 +128,7 @@ ual_dl_pack_and_seal(uint8_t *flits, unsigned int count, uint8_t *const *bodies,
 	const uint8_t *sectors = ual_stream_sector(stream, stream->start);
 	uint64_t segment_headers[UAL_DL_BATCH];
 
-	if (ual_isa_level != UAL_ISA_AVX512 || stream->marked || words != NULL) {
+	if (ual_isa_level == UAL_ISA_PLAIN || stream->marked || words != NULL) {
 		for (unsigned int i = 0; i < count; i++)
 			ual_dl_pack(bodies[i], stream, words, 0);
 		ual_dl_seal_all(flits, count, bodies, headers);
@@ -187,18 +136,18 @@ ual_dl_pack_and_seal(uint8_t *flits, unsigned int count, uint8_t *const *bodies,
 	}
 	for (unsigned int i = 0; i < count; i++)
 		segment_headers[i] = take_plain(UAL_ISA_PLAIN, stream);
-	ual_dl_fused_send(flits, count, bodies, headers, segment_headers, sectors);
+	fused[ual_isa_level].send(flits, count, bodies, headers, segment_headers, sectors);
 }
 
 bool
 ual_dl_check(const uint8_t *flits, unsigned int count, uint32_t crcs[UAL_DL_BATCH],
 	     struct ual_tl_stream *stream)
 {
-	if (ual_isa_level != UAL_ISA_AVX512) {
+	if (ual_isa_level == UAL_ISA_PLAIN) {
 		ual_dl_crcs(flits, count, crcs);
 		return false;
 	}
-	ual_dl_fused_receive(flits, count, crcs, ual_stream_sector(stream, stream->end));
+	fused[ual_isa_level].receive(flits, count, crcs, ual_stream_sector(stream, stream->end));
 	return true;
 }
 
@@ -226,7 +175,7 @@ unpack_plain(enum ual_isa isa, struct ual_tl_stream *stream, const uint8_t *flit
 
 	if (!ual_dl_keep_plain(stream, flit))
 		return false;
-	straighten(isa, sectors, flit);
+	ual_dl_straighten(isa, sectors, flit);
 	return true;
 }
 
@@ -275,7 +224,7 @@ ual_dl_unpack(struct ual_tl_stream *stream, const uint8_t *flit, unsigned int on
 	uint8_t sectors[UAL_DL_FLIT];
 	int dropped = 0;
 
-	straighten(UAL_ISA_PLAIN, sectors, flit);
+	ual_dl_straighten(UAL_ISA_PLAIN, sectors, flit);
 	for (unsigned int segment = 0; segment < UAL_DL_SEGMENTS; segment++) {
 		unsigned int header = flit[ual_dl_segment_header_at(segment)];
 		unsigned int at = first_sector[segment] + (header & SH_ALT_SECTOR);
@@ -371,14 +320,13 @@ make_plain_headers(void)
 	}
 }
 
+#ifdef __x86_64__
 static __attribute__((constructor)) void
-make_shuffles(void)
+choose_kernels(void)
 {
-	uint8_t offsets[UAL_DL_FLIT], straightened[UAL_DL_FLIT], scattered[UAL_DL_FLIT];
-
-	for (unsigned int at = 0; at < UAL_DL_FLIT; at++)
-		offsets[at] = at;
-	straighten(UAL_ISA_PLAIN, straightened, offsets);
-	scatter(UAL_ISA_PLAIN, scattered, offsets, 0);
-	ual_dl_fused_init(straightened, scattered);
+	__builtin_cpu_init();
+	fused[UAL_ISA_AVX2] =
+		__builtin_cpu_supports("vpclmulqdq") ? ual_dl_fused_vpclmul : ual_dl_fused_avx2;
+	fused[UAL_ISA_AVX512] = ual_dl_fused_avx512;
 }
+#endif

@@ -228,7 +228,7 @@ Test(batch, full_flits_are_checked_and_left_in_place)
 			memset(&fast, 0, sizeof(fast));
 			fast.end = source.start;
 			placed = ual_dl_check(flits[0], count, crcs, &fast);
-			assert_equal(placed, ual_isa_level == UAL_ISA_AVX512);
+			assert_equal(placed, ual_isa_level != UAL_ISA_PLAIN);
 			for (unsigned int i = 0; i < count; i++) {
 				assert_equal(crcs[i], ual_load32(flits[i] + UAL_DL_CRC_AT));
 				cr_assert(placed ? ual_dl_keep_plain(&fast, flits[i])

@@ -6,6 +6,9 @@
 #include "dl/fused.h"
 
 #include "dl/crc_vector.h"
+#include "dl/shuffle.h"
+
+#ifdef __x86_64__
 
 #define LINE 64
 #define LINES (UAL_DL_FLIT / LINE)
@@ -13,17 +16,6 @@
 /* Each byte's offset in its pair of source lines. */
 static uint8_t straighten_from[LINES][LINE] ual_cache_aligned;
 static uint8_t scatter_from[LINES][LINE] ual_cache_aligned;
-
-void
-ual_dl_fused_init(const uint8_t *straightened, const uint8_t *scattered)
-{
-	for (unsigned int at = 0; at < UAL_DL_FLIT; at++) {
-		straighten_from[at / LINE][at % LINE] = straightened[at] - at / LINE * LINE;
-		scatter_from[at / LINE][at % LINE] = scattered[at] - at / LINE * LINE + LINE;
-	}
-}
-
-#ifdef __x86_64__
 
 #define XOR3 0x96 /* As a truth table. */
 
@@ -47,8 +39,8 @@ narrow(__m512i sum)
 	return ual_crc_narrow(_mm512_castsi512_si256(sum) ^ _mm512_extracti64x4_epi64(sum, 1));
 }
 
-UAL_TARGET_AVX512 void
-ual_dl_fused_receive(const uint8_t *flits, unsigned int count, uint32_t *crcs, uint8_t *sectors)
+static UAL_TARGET_AVX512 void
+receive(const uint8_t *flits, unsigned int count, uint32_t *crcs, uint8_t *sectors)
 {
 	__m128i sums[UAL_DL_BATCH + 1];
 
@@ -76,8 +68,8 @@ ual_dl_fused_receive(const uint8_t *flits, unsigned int count, uint32_t *crcs, u
 	ual_crc_reduce(sums, count, crcs);
 }
 
-UAL_TARGET_AVX512 void
-ual_dl_fused_send(uint8_t *flits, unsigned int count, uint8_t *const *bodies,
+static UAL_TARGET_AVX512 void
+send(uint8_t *flits, unsigned int count, uint8_t *const *bodies,
 		  const uint32_t *headers, const uint64_t *segment_headers, const uint8_t *sectors)
 {
 	__m128i sums[UAL_DL_BATCH + 1];
@@ -116,21 +108,22 @@ ual_dl_fused_send(uint8_t *flits, unsigned int count, uint8_t *const *bodies,
 		ual_store32(flits + (size_t)i * UAL_DL_FLIT + UAL_DL_CRC_AT, crcs[i]);
 }
 
-#else
-
-void
-ual_dl_fused_receive(const uint8_t *flits, unsigned int count, uint32_t *crcs, uint8_t *sectors)
+/* The layout is taken from the plain code, as each byte's offset modulo 256 in the other order. */
+static __attribute__((constructor)) void
+make_shuffles(void)
 {
-	(void)flits, (void)count, (void)crcs, (void)sectors;
-	__builtin_unreachable();
+	uint8_t offsets[UAL_DL_FLIT], straightened[UAL_DL_FLIT], scattered[UAL_DL_FLIT];
+
+	for (unsigned int at = 0; at < UAL_DL_FLIT; at++)
+		offsets[at] = at;
+	ual_dl_straighten(UAL_ISA_PLAIN, straightened, offsets);
+	ual_dl_scatter(UAL_ISA_PLAIN, scattered, offsets, 0);
+	for (unsigned int at = 0; at < UAL_DL_FLIT; at++) {
+		straighten_from[at / LINE][at % LINE] = straightened[at] - at / LINE * LINE;
+		scatter_from[at / LINE][at % LINE] = scattered[at] - at / LINE * LINE + LINE;
+	}
 }
 
-void
-ual_dl_fused_send(uint8_t *flits, unsigned int count, uint8_t *const *bodies,
-		  const uint32_t *headers, const uint64_t *segment_headers, const uint8_t *sectors)
-{
-	(void)flits, (void)count, (void)bodies, (void)headers, (void)segment_headers, (void)sectors;
-	__builtin_unreachable();
-}
+const struct ual_dl_fused ual_dl_fused_avx512 = {receive, send};
 
 #endif
