@@ -25,8 +25,9 @@ foreach dir : [
 endforeach
 
 lib_deps = [isal, jansson, libm, threads, yaml]
+ual = static_library('ual', lib_sources,
+  include_directories: lib_include, dependencies: lib_deps, link_with: reduce_kernels)
 lib_ual = declare_dependency(
-  link_with: static_library('ual', lib_sources,
-    include_directories: lib_include, dependencies: lib_deps, link_with: reduce_kernels),
+  link_with: ual,
   include_directories: lib_include,
   dependencies: lib_deps)

@@ -1,10 +1,11 @@
 # The simulator (sim.h), which other test programs may link too.
+sim = static_library('sim',
+  files('check.c', 'client.c', 'host.c', 'job.c', 'mix.c', 'net.c', 'pod.c', 'raw.c',
+    'stream.c'),
+  c_args: get_option('b_sanitize') == 'none' ? '-O2' : [],
+  include_directories: test_include, dependencies: [lib_ual, criterion])
 lib_sim = declare_dependency(
-  link_with: static_library('sim',
-    files('check.c', 'client.c', 'host.c', 'job.c', 'mix.c', 'net.c', 'pod.c', 'raw.c',
-      'stream.c'),
-    c_args: get_option('b_sanitize') == 'none' ? '-O2' : [],
-    include_directories: test_include, dependencies: [lib_ual, criterion]),
+  link_with: sim,
   include_directories: test_include,
   dependencies: [lib_ual, criterion])
 

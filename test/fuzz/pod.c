@@ -1,0 +1,66 @@
+/* Pod files. One that is refused must say why; one that is accepted must print and load again. */
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "fuzz/input.h"
+#include "pod/pod.h"
+
+/* Through a file, as a string could hold no zero byte. */
+static struct ual_pod *
+load(const void *text, size_t size, struct ual_error *error)
+{
+	int fd = memfd_create("pod", MFD_CLOEXEC);
+	struct ual_pod *pod;
+	char path[32];
+
+	FUZZ_CHECK(fd >= 0 && write(fd, text, size) == (ssize_t)size);
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	pod = ual_pod_load(path, error);
+	close(fd);
+	return pod;
+}
+
+static void
+check_round_trip(const struct ual_pod *pod)
+{
+	json_t *printed = ual_pod_to_json(pod), *reprinted;
+	char *text = json_dumps(printed, JSON_COMPACT);
+	struct ual_error error;
+	struct ual_pod *again;
+
+	FUZZ_CHECK(text != NULL);
+	again = ual_pod_parse(text, "printed", &error);
+	if (again == NULL)
+		fprintf(stderr, "%s\n%s\n", text, error.message);
+	FUZZ_CHECK(again != NULL);
+	reprinted = ual_pod_to_json(again);
+	FUZZ_CHECK(json_equal(printed, reprinted));
+	FUZZ_CHECK(ual_pod_fingerprint(pod) == ual_pod_fingerprint(again));
+	json_decref(reprinted);
+	ual_pod_free(again);
+	free(text);
+	json_decref(printed);
+}
+
+int
+LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct ual_error error = {.message = ""};
+	struct ual_pod *pod;
+
+	if (memchr(data, 0, size) != NULL) {
+		pod = load(data, size, &error);
+	} else {
+		char *text = strndup((const char *)data, size);
+
+		FUZZ_CHECK(text != NULL);
+		pod = ual_pod_parse(text, "input", &error);
+		free(text);
+	}
+	if (pod != NULL)
+		check_round_trip(pod);
+	else
+		FUZZ_CHECK(error.message[0] != '\0');
+	ual_pod_free(pod);
+	return 0;
+}

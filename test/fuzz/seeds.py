@@ -1,0 +1,169 @@
+"""Usage: seeds.py TARGET DIRECTORY
+
+Writes a fuzzer's first inputs to DIRECTORY/seeds, and its dictionary to DIRECTORY/words. They come
+from the test vectors, the manual and the parsers' own strings, so they follow the product.
+"""
+import json
+import re
+import struct
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+SEPARATOR = b"STEP"
+
+# As in scene.h.
+DIRECT, VLAN, UDP, DISCOVER, SMALL_MTU, COLD, AVX2, PLAIN = (1 << bit for bit in range(8))
+WAIT, OPERATE, POST, FLAP, STALL, OWN = range(6)
+PUT, GET, ATOMIC, PING = range(4)
+FETCH, INLINE, GROUP = 1, 2, 4
+
+
+def step(layout, *values, rest=b""):
+    return struct.pack("<" + layout, *values) + rest
+
+
+def scene(options, *steps):
+    return bytes([options]) + SEPARATOR.join(steps)
+
+
+def wait(log_us=6):
+    return step("BB", WAIT, log_us)
+
+
+def operate(source, opcode, peer, flags=0, size=600):
+    return step("BBBBBHH", OPERATE, source, opcode, peer, flags, 64, size)
+
+
+def post(kind, posters=0b111):
+    return step("BBBBBBBH", POST, posters, 0, 0, kind, 0, 0, 600 if kind else 0)
+
+
+def vectors(name):
+    return json.loads((ROOT / "test/vectors" / name).read_text())
+
+
+def documents():
+    return "".join(page.read_text() for page in sorted(ROOT.glob("doc/*.md")))
+
+
+def frames():
+    make_up, forge, change = range(OWN, OWN + 3)
+    for frame in vectors("carrier.json")["frames"]:
+        wire = bytes.fromhex(frame["outer"] + frame["header"] + "".join(frame["units"]))
+        options = {b"\x08\x00": UDP, b"\x81\x00": VLAN}.get(wire[12:14], 0)
+        yield scene(options, step("BBB", make_up, 2, 0, rest=wire))
+    for options in 0, DIRECT | PLAIN, VLAN | SMALL_MTU | AVX2, UDP | DISCOVER, VLAN | UDP:
+        for host in 0, 2:
+            changes = [step("BBBBH", change, host, skip, 0, 0, rest=step("HBB", 50, 1, 1))
+                       for skip in (0, 1)]
+            yield scene(options | COLD, *changes, wait(10))
+            yield scene(options, operate(0, PUT, 1, size=9000), operate(1, GET, 0), post(3),
+                        *changes, wait())
+            yield scene(options, step("BBBBBB", forge, host, 0, 0, 0, 2, rest=step("HBB", 105, 1, 1)))
+
+
+def tl():
+    flits, request, answer = range(OWN, OWN + 3)
+
+    def ask(cmd, dst, data=b"", addr=0):
+        return step("BBBHHHQBBBBBBB", request, 0, cmd, 0, dst, 1, addr, 15, 0, 0, 0, 0, 0, 0,
+                    rest=data.ljust(64, b"\0") + b"\xff" * 8)
+
+    streams = vectors("tl.json")
+    for index, stream in enumerate(streams["sequences"] + streams["invalid"]):
+        wire = b"".join(bytes([flit["m0"] | flit["m1"] << 1]) + bytes.fromhex(flit["hex"])
+                        for flit in stream["flits"][:12])
+        options, host = ((0, 2), (DIRECT, 1))[index % 2]
+        yield scene(options, step("BBB", flits, host, 0, rest=wire))
+    answers = [step("BB", answer, 7)] * 3
+    for cmd in 0x03, 0x28, 0x29, 0x2A, 0x30, 0x32:
+        yield scene(0, ask(cmd, 1), wait())
+        yield scene(DIRECT, ask(cmd, 1), operate(1, cmd % 4, 0), *answers)
+    for cmd in 0x08, 0x2C, 0x3C:
+        yield scene(0, ask(cmd, 0), *answers)
+    for kind in range(6):
+        yield scene(0, ask(0x2D, 0, job(kind)), post(kind), *answers, wait())
+    for opcode in PUT, GET, ATOMIC:
+        yield scene(0, operate(1, opcode, 0), operate(2, opcode, 0, GROUP), *answers, wait(17))
+
+
+def job(kind):
+    """The descriptor that agrees with post()."""
+    return step("BB6xQQQQQ", 1, kind, 0, 600 if kind else 0, 4096 if kind >= 4 else 0, 0,
+                3 * 4096 if kind else 0)
+
+
+def queues():
+    submit, scribble, die = range(OWN, OWN + 3)
+
+    def entry(opcode, flags, peer, body, log_count=0):
+        return step("BBBQBBBBBBH", submit, 0, log_count, 1, opcode + 1, flags, 0, 0, 8, 0, peer,
+                    rest=body)
+
+    for options in 0, DIRECT:
+        for opcode in PUT, GET, ATOMIC, PING:
+            for flags in 0, GROUP, FETCH | INLINE:
+                size = 8 if flags & INLINE else 5000
+                yield scene(options, entry(opcode, flags, 1, step("5Q", 4096, size, 0, 8, 16)),
+                            wait())
+    for kind in range(6):
+        yield scene(0, entry(4, 0, 0, job(kind)), post(kind, 0b110), wait())
+    small = step("5Q", 4096, 8, 0, 0, 0)
+    yield scene(0, entry(PUT, 0, 1, small, 6), wait(1), step("BB", die, 0))
+    yield scene(0, entry(PUT, 0, 1, small, 12), wait())
+    yield scene(0, step("BBHI", scribble, 0, 0, 3), step("BBHI", scribble, 0, 16, 1), wait())
+
+
+def pod():
+    yield from (path.read_bytes() for path in sorted(ROOT.glob("doc/examples/*.yaml")))
+    for text in re.findall(r"```yaml\n(.*?)```", documents(), re.S):
+        if "hosts:" not in text:
+            text += "hosts: {a: {switch_planes: 0, accelerators: 0-7}}\n"
+        yield text.encode()
+
+
+def control():
+    def call(method, **params):
+        return b"\1" + json.dumps({"version": 1, "method": method, "params": params}).encode() + b"\n"
+
+    values = {"accelerator": 0, "addr": 1 << 21, "bytes": 4096, "peer": 1, "queue_abi": 1,
+              "planes": [0], "ingress": [0], "dst": [1], "members": [0, 1], "accelerators": [5],
+              "deny": True, "writable": True, "counters": True, "staging": False, "down": True,
+              "stall": True, "name": "green", "direction": "tx"}
+    abi = re.search(r"UAL_QUEUE_ABI (\d+)", (ROOT / "lib/accel/queue_abi.h").read_text())
+    attach = call("attach", accelerator=0, queue_abi=int(abi[1]))
+    table = (ROOT / "lib/control/service.c").read_text()
+    calls = []
+    for method, names in re.findall(r'\{"([\w.]+)",\s+ual_method_\w+,[^{]*\{(.*?)\}', table, re.S):
+        names = re.findall(r'"(\w+)"', names)
+        calls.append(call(method, **{name: values[name] for name in names if name in values}))
+        yield SEPARATOR.join([attach, call(method, **{name: values.get(name, 0) for name in names})])
+        yield SEPARATOR.join([attach, call("alloc_at", addr=1 << 21, bytes=4096), calls[-1]])
+    for first in range(0, len(calls), 4):
+        yield SEPARATOR.join([attach, *calls[first:first + 8], call("status"), b"\1"])
+    for line in re.findall(r'^\{"version": 1, "method".*\n', documents(), re.M):
+        yield b"\1" + line.encode()
+
+
+def words(target):
+    yield SEPARATOR.decode()
+    for path in sorted(ROOT.glob(f"lib/{target}/*.c")) if target in ("pod", "control") else ():
+        for word in re.findall(r'"([a-z_.]{2,})"', path.read_text()):
+            yield word if target == "pod" else rf"\"{word}\""
+    if target in ("pod", "control"):
+        yield from ("true", "null", "-1", "1023", "1024", "65536", "4294967296",
+                    "9223372036854775807", "1e308", "0.5")
+
+
+def main(target, directory):
+    seeds = Path(directory, "seeds")
+    seeds.mkdir(parents=True)
+    targets = {f.__name__: f for f in (control, frames, pod, queues, tl)}
+    for index, seed in enumerate(targets[target]()):
+        (seeds / f"{index:03}").write_bytes(seed)
+    Path(directory, "words").write_text("".join(f'"{w}"\n' for w in sorted(set(words(target)))))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
