@@ -15,6 +15,7 @@ static const struct cli_command commands[] = {
 	{"ping", cmd_ping, "check that peers answer, and how fast"},
 	{"route", cmd_route, "show or change the routing tables"},
 	{"export", cmd_export, "let peers reach a range of memory"},
+	{"recover", cmd_recover, "end drop mode and isolation"},
 	{"bench", cmd_bench, "measure bandwidth and latency"},
 	{0},
 };

@@ -11,6 +11,7 @@ app_sources = files(
   'export.c',
   'main.c',
   'ping.c',
+  'recover.c',
   'route.c',
   'run.c',
   'socket.c',

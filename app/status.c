@@ -82,6 +82,20 @@ print_counters(const json_t *counters, const struct ual_counter_info *info, size
 }
 
 static void
+print_modes(const json_t *modes)
+{
+	const json_t *mode;
+	size_t i;
+
+	if (json_array_size(modes) == 0)
+		return;
+	printf("%12s ", "mode");
+	json_array_foreach(modes, i, mode)
+		printf(" %s,", json_string_value(mode));
+	puts(" until ualpod recover ends that");
+}
+
+static void
 print_link(const json_t *link, bool all)
 {
 	const json_t *counters = json_object_get(link, "counters");
@@ -99,6 +113,7 @@ print_link(const json_t *link, bool all)
 	       efficiency);
 	if (!is_up(link))
 		printf("%12s  %s\n", "why", text(link, "reason"));
+	print_modes(json_object_get(link, "modes"));
 	if (*text(link, "warning") != '\0')
 		printf("%12s  %s\n", "warning", text(link, "warning"));
 	if (*text(link, "last_down") != '\0')

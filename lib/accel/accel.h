@@ -12,6 +12,11 @@
 
 struct ual_port;
 
+/** What the ports of a station share, on whichever threads. It starts as zeros. */
+struct ual_station {
+	_Atomic unsigned int modes; /**< enum ual_port_mode */
+};
+
 struct ual_port_config {
 	struct ual_link_config link;
 	uint16_t id;      /**< This accelerator. */
@@ -19,6 +24,7 @@ struct ual_port_config {
 	uint8_t plane;
 	uint16_t planes; /**< How many the accelerator has. */
 	struct ual_memory memory;
+	struct ual_station *station; /**< Needed only with `recovery: spec`. */
 };
 
 /** Returns NULL if the engine is full or already has that link, or without memory. */
@@ -28,6 +34,9 @@ struct ual_link *ual_port_link(struct ual_port *port);
 
 /** Replaces the grants. The port keeps the pointer until the next call; NULL grants nothing. */
 void ual_port_set_exports(struct ual_port *port, const struct ual_exports *exports);
+
+/** Takes a step of `recovery: spec`. Returns whether the port still has answers to send. */
+bool ual_port_recover(struct ual_port *port, enum ual_recovery_step step);
 
 /** The daemon's side of a client's queue pair. It trusts nothing that it reads there. */
 struct ual_queue;

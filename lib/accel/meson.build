@@ -6,4 +6,5 @@ lib_sources += files(
   'port.c',
   'queue.c',
   'request.c',
+  'station.c',
 )

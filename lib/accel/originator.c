@@ -97,6 +97,16 @@ next_flow(struct ual_originator *self)
 		self->last_flow = NULL;
 }
 
+/* How a port that is not ready ends a new operation; OKAY if that may wait for the link. */
+static ual_cold unsigned int
+refusal(const struct ual_port *port)
+{
+	if (port->link.modes & UAL_MODE_ISOLATED)
+		return UAL_STATUS_CMPTO;
+	return port->link.context->now >= port->originator.grace_ends ? UAL_STATUS_LINK_DOWN
+								      : UAL_STATUS_OKAY;
+}
+
 void
 ual_originator_submit(struct ual_port *port, struct ual_op *op)
 {
@@ -112,8 +122,8 @@ ual_originator_submit(struct ual_port *port, struct ual_op *op)
 	if (ual_unlikely(!ual_sqe_valid(port, &op->sqe))) {
 		link->counters[UAL_C_BAD_DESCRIPTORS]++;
 		op->status = UAL_STATUS_INVALID;
-	} else if (ual_unlikely(!link->up && link->context->now >= port->originator.grace_ends)) {
-		op->status = UAL_STATUS_LINK_DOWN;
+	} else if (ual_unlikely(!port->originator.ready) && refusal(port) != UAL_STATUS_OKAY) {
+		op->status = refusal(port);
 	} else if (ual_unlikely(port->partner != UAL_SWITCH_ID && op->target != port->partner &&
 				op->target != port->id)) {
 		op->status = is_collective(op) ? UAL_STATUS_NOT_MEMBER : UAL_STATUS_CMPTO;
@@ -349,6 +359,37 @@ ual_originator_cancel(struct ual_port *port, const struct ual_queue *queue)
 	fail_flows(&port->originator, queue, UAL_STATUS_CANCELLED);
 }
 
+/* The tag stays out of use, or a late answer could complete its next request. */
+static void
+expire_tag(struct ual_originator *self, struct ual_tag *tag, unsigned int status)
+{
+	self->posts -= tag->state == UAL_TAG_POSTED;
+	tag->state = UAL_TAG_EXPIRED;
+	fail(tag->op, status);
+	release(tag->op);
+}
+
+void
+ual_originator_isolate(struct ual_port *port)
+{
+	struct ual_txn_queue *unsent = &port->link.tl.tx.waiting[UAL_TL_REQUESTS];
+	struct ual_originator *self = &port->originator;
+
+	self->ready = false;
+	for (struct ual_tag *tag = self->tags; tag < self->tags + UAL_TAGS; tag++)
+		if (tag->state == UAL_TAG_OPEN || tag->state == UAL_TAG_POSTED)
+			expire_tag(self, tag, UAL_STATUS_CMPTO);
+	while (unsent->head != NULL) {
+		struct ual_txn *request = ual_txn_pop(unsent);
+
+		port->link.counters[UAL_C_WITHDRAWN]++;
+		if (self->tags[request->tag].state != UAL_TAG_FREE)
+			close_tag(self, request->tag);
+		ual_link_retire(&port->link, request);
+	}
+	fail_flows(self, NULL, UAL_STATUS_CMPTO);
+}
+
 static bool
 overdue(const struct ual_originator *self, uint8_t since)
 {
@@ -360,7 +401,8 @@ on_watchdog(struct ual_timer *timer)
 {
 	struct ual_port *port = UAL_CONTAINER_OF(timer, struct ual_port, originator.watchdog);
 	struct ual_originator *self = &port->originator;
-	bool watching = false;
+	unsigned int status = port->station != NULL ? UAL_STATUS_CMPTO : UAL_STATUS_WATCHDOG;
+	bool watching = false, expired = false;
 
 	self->tick++;
 	for (unsigned int index = 0, left = self->open; left > 0; index++) {
@@ -373,20 +415,22 @@ on_watchdog(struct ual_timer *timer)
 			watching = true;
 			continue;
 		}
-		/* The tag stays out of use, or a late answer could complete its next request. */
 		port->link.counters[UAL_C_WATCHDOG_EXPIRIES]++;
-		tag->state = UAL_TAG_EXPIRED;
-		fail(tag->op, UAL_STATUS_WATCHDOG);
-		release(tag->op);
+		expire_tag(self, tag, status);
+		expired = true;
 	}
 	/* Operations that cannot even get a tag time out too. */
 	for (unsigned int left = self->flow_count; left > 0; left--) {
 		struct ual_flow *flow = self->last_flow->next;
 
-		if (overdue(self, flow->tick))
-			fail_flow(flow, NULL, UAL_STATUS_WATCHDOG);
+		if (overdue(self, flow->tick)) {
+			fail_flow(flow, NULL, status);
+			expired = true;
+		}
 		next_flow(self);
 	}
+	if (expired && port->station != NULL)
+		ual_station_enter(port, UAL_MODE_ISOLATED);
 	if (self->flow_count > 0)
 		ual_link_wake(&port->link);
 	if (watching || self->flow_count > 0)
@@ -432,6 +476,7 @@ ual_originator_init(struct ual_port *port)
 void
 ual_originator_up(struct ual_link *link)
 {
+	ual_port_of(link)->originator.ready = !(link->modes & UAL_MODE_ISOLATED);
 	ual_port_of(link)->originator.budget =
 		ual_min(ual_tl_request_capacity(&link->tl.tx.ledger), UAL_TAGS);
 }
@@ -442,6 +487,7 @@ ual_originator_down(struct ual_link *link)
 	struct ual_port *port = ual_port_of(link);
 	struct ual_originator *self = &port->originator;
 
+	self->ready = false;
 	for (unsigned int index = 0; self->open > 0; index++) {
 		if (self->tags[index].state == UAL_TAG_FREE)
 			continue;

@@ -28,11 +28,11 @@ receive(struct ual_link *link)
 	ual_link_dispatch(link, on_request, on_response);
 }
 
-static const struct ual_link_ops port_ops = {
+const struct ual_link_ops ual_port_ops = {
 	.receive = receive,
 	.fill = ual_originator_fill,
 	.up = ual_originator_up,
-	.down = ual_originator_down,
+	.down = ual_station_link_down,
 };
 
 struct ual_port *
@@ -40,7 +40,7 @@ ual_port_create(struct ual_engine *engine, const struct ual_port_config *config)
 {
 	struct ual_port *port = ual_engine_alloc(engine, sizeof(*port));
 
-	if (port == NULL || ual_engine_add_link(engine, &port->link, &port_ops, &config->link,
+	if (port == NULL || ual_engine_add_link(engine, &port->link, &ual_port_ops, &config->link,
 						config->plane, config->id, config->partner) < 0)
 		return NULL;
 	port->engine = engine;
@@ -51,6 +51,8 @@ ual_port_create(struct ual_engine *engine, const struct ual_port_config *config)
 	port->memory = config->memory;
 	port->memory.local_bytes = ual_max(config->memory.local_bytes, config->memory.bytes);
 	ual_originator_init(port);
+	if (engine->config.spec_recovery)
+		ual_station_join(port, config->station);
 	return port;
 }
 

@@ -52,6 +52,7 @@ struct ual_originator {
 	unsigned int open;
 	unsigned int posts; /**< Open tags that `budget` does not count: they may wait for long. */
 	bool stalled;
+	bool ready; /**< The link is up, and the port is not isolated. */
 
 	uint8_t tick;
 	struct ual_timer watchdog;
@@ -86,6 +87,8 @@ struct ual_port {
 	struct ual_access allowed[2][8]; /**< For reads and for writes, by the peer's low bits. */
 	struct ual_link link;
 	struct ual_originator originator;
+	struct ual_station *station; /**< NULL with `recovery: auto`. */
+	struct ual_source station_watch;
 };
 
 static inline struct ual_port *
@@ -93,6 +96,10 @@ ual_port_of(struct ual_link *link)
 {
 	return UAL_CONTAINER_OF(link, struct ual_port, link);
 }
+
+/* port.c */
+
+extern const struct ual_link_ops ual_port_ops;
 
 /* completer.c */
 
@@ -127,6 +134,17 @@ void ual_originator_response(struct ual_port *port, const struct ual_txn *respon
 
 /** Makes no more requests for a queue's operations. */
 void ual_originator_cancel(struct ual_port *port, const struct ual_queue *queue);
+
+/** Completes every operation with CMPTO. Tags of requests that have gone stay out of use. */
+void ual_originator_isolate(struct ual_port *port);
+
+/* station.c */
+
+void ual_station_join(struct ual_port *port, struct ual_station *station);
+void ual_station_link_down(struct ual_link *link);
+
+/** Puts the port into these modes now, and the rest of its station at their next turns. */
+void ual_station_enter(struct ual_port *port, unsigned int modes);
 
 /* queue.c */
 

@@ -8,13 +8,15 @@ static const struct {
 	const char *text;
 } failures[] = {
 	{UAL_STATUS_TARGET_ABORT, UALPOD_ERROR_TARGET_ABORT,
-	 "TARGET ABORT: the peer refused the request as malformed or unsupported"},
+	 "TARGET ABORT: the peer refused the request as malformed or unsupported, or its data "
+	 "was poisoned"},
 	{UAL_STATUS_DECODE_ERROR, UALPOD_ERROR_DECODE,
 	 "DECODE ERROR: the range is past the end of the peer's memory"},
 	{UAL_STATUS_PROTECTION_VIOLATION, UALPOD_ERROR_PROTECTION,
 	 "PROTECTION VIOLATION: the peer has not exported that range for this access"},
 	{UAL_STATUS_CMPTO, UALPOD_ERROR_CMPTO,
-	 "CMPTO: the peer is absent, its link is down, or the route to it is denied"},
+	 "CMPTO: the peer is absent, its link is down, or the route to it is denied; or this "
+	 "accelerator is isolated"},
 	{UAL_STATUS_LINK_DOWN, UALPOD_ERROR_LINK_DOWN,
 	 "this accelerator's own link is down; see ualpod status"},
 	{UAL_STATUS_WATCHDOG, UALPOD_ERROR_WATCHDOG, "no answer within the transaction time-out"},

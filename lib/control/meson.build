@@ -5,6 +5,7 @@ lib_sources += files(
   'group_methods.c',
   'listener.c',
   'params.c',
+  'recover_methods.c',
   'route_methods.c',
   'server.c',
   'service.c',

@@ -50,6 +50,9 @@ void ual_method_group_close(struct ual_call *call);
 /** A new object with the `groups`, `jobs` and `failed_jobs` of `status`; NULL without memory. */
 json_t *ual_collectives_to_json(const struct ual_service *service);
 
+/* recover_methods.c */
+void ual_method_recover(struct ual_call *call);
+
 /* route_methods.c */
 void ual_method_route_show(struct ual_call *call);
 void ual_method_route_set(struct ual_call *call);

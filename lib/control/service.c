@@ -27,6 +27,7 @@ static const struct method {
 	 ual_method_route_set,
 	 ADMINISTRATOR,
 	 {"planes", "ingress", "dst", "deny", "egress"}},
+	{"recover", ual_method_recover, ADMINISTRATOR, {"step", "accelerators"}},
 	{"export.list", ual_method_export_list, ANYONE, {"accelerator"}},
 	{"export.add",
 	 ual_method_export_add,

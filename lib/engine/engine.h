@@ -14,6 +14,7 @@
  */
 #pragma once
 
+#include "engine/recovery.h"
 #include "util/common.h"
 #include "util/counters.h"
 
@@ -43,6 +44,7 @@ struct ual_engine_config {
 	uint64_t link_timeout;
 	uint64_t transaction_timeout;
 	uint64_t collective_timeout;
+	bool spec_recovery; /**< `recovery: spec`, in place of `auto`. */
 	uint64_t fingerprint; /**< Of the pod file, for partners to compare with theirs; or 0. */
 	uint64_t seed;        /**< Of the epochs. Outside a simulation it must be truly random. */
 };
@@ -164,6 +166,7 @@ struct ual_link_status {
 	const char *reason;    /**< Why it is not up, or NULL. Static. */
 	const char *last_down; /**< What last took it down, or NULL. Static. */
 	const char *warning;   /**< What is amiss, even if it is up; or NULL. Static. */
+	unsigned int modes;    /**< enum ual_port_mode */
 	uint8_t partner_mac[UAL_MAC_BYTES];
 	unsigned int window; /**< The congestion window in flits; 0 before the first loss. */
 	unsigned int paths; /**< 2 with a standby. */

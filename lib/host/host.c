@@ -80,6 +80,7 @@ wire_engine(struct ual_host *host, unsigned int worker, uint64_t now, struct ual
 		.link_timeout = pod->link_timeout,
 		.transaction_timeout = pod->transaction_timeout,
 		.collective_timeout = pod->collective_timeout,
+		.spec_recovery = pod->recovery == UAL_RECOVERY_SPEC,
 		.fingerprint = ual_pod_fingerprint(pod),
 	};
 
@@ -160,6 +161,7 @@ add_accel_port(struct ual_host *host, const struct ual_host_link *end,
 		.plane = end->plane,
 		.planes = host->pod_planes,
 		.memory = accel->memory,
+		.station = &accel->stations[end->plane / UAL_STATION_PORTS],
 	};
 
 	port->worker = host->nics[end->nic].worker;

@@ -114,6 +114,7 @@ struct ual_host_accel {
 	struct ual_memory memory;
 	uint64_t huge_pages;         /**< Their size, or 0 for ordinary pages. */
 	struct ual_host_port *ports; /**< One for each plane of the pod. */
+	struct ual_station stations[UAL_POD_MAX_PLANES / UAL_STATION_PORTS];
 };
 
 /** One end of a link. */

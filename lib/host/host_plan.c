@@ -24,8 +24,6 @@ unsupported_setting(const struct planner *p)
 {
 	const struct ual_pod *pod = p->pod;
 
-	if (pod->recovery != UAL_RECOVERY_AUTO)
-		return "recovery: spec";
 	for (unsigned int i = 0; i < pod->vpod_count; i++)
 		if (pod->vpods[i].security != UAL_SECURITY_OFF)
 			return "security";

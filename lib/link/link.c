@@ -127,3 +127,13 @@ ual_link_hold(struct ual_link *link, enum ual_link_hold reason, bool held)
 	if (was_held != (link->holds != 0))
 		ual_link_reset(link, ual_hold_reasons[reason]);
 }
+
+void
+ual_link_set_modes(struct ual_link *link, unsigned int modes)
+{
+	unsigned int entered = modes & ~link->modes;
+
+	link->counters[UAL_C_DROP_MODES] += !!(entered & UAL_MODE_DROP);
+	link->counters[UAL_C_ISOLATIONS] += entered & UAL_MODE_ISOLATED && !(modes & UAL_MODE_STOPPED);
+	link->modes = modes;
+}

@@ -82,6 +82,7 @@ struct ual_link {
 	uint64_t resume_at; /**< When pacing next allows a TL flit. */
 	uint64_t tick_at;   /**< For the DL's messages. */
 	unsigned int holds; /**< A bit for each enum ual_link_hold in force. */
+	unsigned int modes; /**< The device's: enum ual_port_mode. */
 	const char *last_down;
 	uint64_t partner_fingerprint; /**< Of its pod file; 0 if it has not said. */
 
@@ -126,6 +127,9 @@ int ual_link_init(struct ual_link *link, const struct ual_link_setup *setup);
 void ual_link_reset(struct ual_link *link, const char *why);
 
 void ual_link_hold(struct ual_link *link, enum ual_link_hold reason, bool held);
+
+/** Notes and reports the modes of the device's port. The device acts on them. */
+void ual_link_set_modes(struct ual_link *link, unsigned int modes);
 
 /* path.c */
 

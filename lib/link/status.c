@@ -86,6 +86,7 @@ ual_link_status(const struct ual_link *link, struct ual_link_status *status)
 		.warning = warning(link),
 		.path = link->path,
 		.paths = 1 + ual_link_has_standby(link),
+		.modes = link->modes,
 		.last_down = link->last_down,
 		.flits_per_frame = carrier->life.probe.flits_per_frame,
 		.round_trip = carrier->life.round_trip,

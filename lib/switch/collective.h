@@ -125,6 +125,12 @@ ual_id_set_add(struct ual_id_set *set, unsigned int id)
 	set->word[id / 64] |= UINT64_C(1) << id % 64;
 }
 
+static inline void
+ual_id_set_remove(struct ual_id_set *set, unsigned int id)
+{
+	set->word[id / 64] &= ~(UINT64_C(1) << id % 64);
+}
+
 static inline struct ual_txn **
 ual_job_post(const struct ual_job *job, unsigned int rank)
 {
@@ -190,7 +196,7 @@ void ual_steps_port_down(struct ual_switch_port *port);
 void ual_switch_divert(struct ual_switch_port *ingress, struct ual_txn *request);
 void ual_switch_resume(struct ual_timer *timer);
 
-/** While a port has held requests or abandoned steps, all its requests are diverted. */
+/** While a port has a mode, held requests or overdue answers, all its requests are diverted. */
 void ual_switch_update_diversion(struct ual_switch_port *port);
 
 /** Answers a primitive whose step has ended or, with members still awaited, is being abandoned. */

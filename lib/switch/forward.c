@@ -12,13 +12,13 @@ respond(struct ual_switch_port *originator, struct ual_txn *response)
 {
 	struct ual_link *link = &originator->link;
 
-	if (ual_likely(link->up &&
+	if (ual_likely(originator->serving &&
 		       link->tl.tx.waiting[UAL_TL_RESPONSES].length < UAL_LINK_MAX_RESPONSES)) {
 		ual_link_forward(link, UAL_TL_RESPONSES, response);
 		return;
 	}
 	/* Only an originator that reuses tags before it has their answers can be owed so many. */
-	link->counters[link->up ? UAL_C_RESPONSE_OVERFLOW : UAL_C_FLUSHED]++;
+	link->counters[originator->serving ? UAL_C_RESPONSE_OVERFLOW : UAL_C_FLUSHED]++;
 	ual_link_retire(link, response);
 }
 
@@ -40,6 +40,10 @@ ual_cold void
 ual_switch_refuse(struct ual_switch_port *ingress, struct ual_txn *request,
 		  enum ual_link_counter cause)
 {
+	if (ingress->sw->engine->config.spec_recovery) {
+		drop(ingress, request, cause);
+		return;
+	}
 	ingress->link.counters[cause]++;
 	ual_link_refund(request);
 	ual_txn_fail(request, UAL_STATUS_CMPTO, ual_request_answer_beats(request));
@@ -65,7 +69,7 @@ route_request(struct ual_switch_port *ingress, struct ual_txn *request)
 
 	if (ual_unlikely(tag->completer != 0))
 		ual_switch_tag_reused(ingress, request->tag);
-	if (ual_unlikely(egress == NULL || !egress->link.up)) {
+	if (ual_unlikely(egress == NULL || !egress->serving)) {
 		ual_switch_refuse(ingress, request,
 				  egress == NULL ? UAL_C_ROUTE_DENIED : UAL_C_PEER_DOWN);
 		return;
@@ -114,6 +118,28 @@ note_early_beat(struct ual_open_tag *tag, unsigned int offset)
 	return true;
 }
 
+static inline bool
+is_final(const struct ual_txn *response)
+{
+	return response->kind == UAL_TXN_WRITE_RESPONSE || response->last;
+}
+
+/* Drops a response that no open tag and no step awaits. */
+static ual_cold void
+drop_unawaited(struct ual_switch_port *ingress, struct ual_switch_port *originator,
+	       struct ual_txn *response)
+{
+	bool late = originator != NULL &&
+		    ual_id_set_has(&originator->overdue[response->tag], ingress->id);
+
+	if (late && is_final(response))
+		ual_switch_clear_overdue(originator, response->tag, ingress->id);
+	drop(ingress, response,
+	     ingress->link.modes & UAL_MODE_DROP ? UAL_C_DROP_MODE_DISCARDS
+	     : late                              ? UAL_C_LATE_RESPONSES
+						 : UAL_C_STRAY_RESPONSES);
+}
+
 static ual_always_inline void
 forward_response(struct ual_link *link, struct ual_txn *response)
 {
@@ -123,15 +149,17 @@ forward_response(struct ual_link *link, struct ual_txn *response)
 
 	if (ual_unlikely(tag == NULL || tag->completer != ingress->id + 1)) {
 		if (tag == NULL || !ual_step_collect(ingress, originator, response))
-			drop(ingress, response, UAL_C_STRAY_RESPONSES);
+			drop_unawaited(ingress, originator, response);
 		return;
 	}
 	if (ual_unlikely(ual_switch_look_up(ingress, response->dst) != originator)) {
+		if (!is_final(response))
+			ual_switch_note_overdue(originator, response->tag, ingress->id);
 		ual_switch_time_out(originator, response->tag);
 		drop(ingress, response, UAL_C_ROUTE_DENIED);
 		return;
 	}
-	if (ual_likely(response->kind == UAL_TXN_WRITE_RESPONSE || response->last)) {
+	if (ual_likely(is_final(response))) {
 		ual_switch_close_tag(originator, response->tag);
 	} else if (!note_early_beat(tag, response->offset)) {
 		drop(ingress, response, UAL_C_STRAY_RESPONSES);

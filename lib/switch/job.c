@@ -43,6 +43,13 @@ set_deadline(struct ual_job *job, uint64_t timeout)
 	ual_timer_arm(&sw->engine->context.timers, &sw->collectives.job_timer, job->deadline);
 }
 
+/* Sequence numbers wrap: libualpod skips 2^36 of them at each call that has several jobs. */
+static bool
+precedes(const struct ual_job *a, const struct ual_job *b)
+{
+	return (int64_t)(a->descriptor.seq - b->descriptor.seq) < 0;
+}
+
 /* The job whose turn it is, unless one is running. */
 static struct ual_job *
 next_in_line(struct ual_group *group)
@@ -53,7 +60,7 @@ next_in_line(struct ual_group *group)
 		if (job->state == UAL_JOB_RUNNING)
 			return NULL;
 		if (job->state == UAL_JOB_QUEUED &&
-		    (next == NULL || job->descriptor.seq < next->descriptor.seq))
+		    (next == NULL || precedes(job, next)))
 			next = job;
 	}
 	return next;
@@ -197,7 +204,7 @@ may_post(struct ual_group *group, unsigned int rank, uint64_t seq)
 static void
 check_skipped(struct ual_job *job, const struct ual_job *later, unsigned int from, unsigned int to)
 {
-	if (job->state != UAL_JOB_WAITING || later->descriptor.seq <= job->descriptor.seq)
+	if (job->state != UAL_JOB_WAITING || !precedes(job, later))
 		return;
 	for (unsigned int rank = from; rank < to; rank++)
 		if (*ual_job_post(later, rank) != NULL && *ual_job_post(job, rank) == NULL)
@@ -232,7 +239,7 @@ open_job(struct ual_group *group, const struct ual_txn *post)
 	TAILQ_INSERT_TAIL(&group->sw->collectives.jobs, job, entry);
 	set_deadline(job, group->sw->engine->config.collective_timeout);
 	for (unsigned int rank = 0; rank < group->count; rank++)
-		if (!group->member[rank].port->link.up)
+		if (!group->member[rank].port->serving)
 			ual_job_fail(job, UAL_STATUS_MEMBER_DOWN, rank);
 	return job;
 }

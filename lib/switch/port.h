@@ -33,12 +33,17 @@ struct ual_switch_port {
 	uint16_t fast_id; /**< `id`, unless every request must be diverted; then no source matches.
 			   */
 	uint16_t allowed; /**< Its bit in that table's entries. */
+	bool serving;     /**< Its link is up, and it is not in drop mode. */
 	unsigned int open_count;
 	struct ual_timer drain_timer;
 	uint64_t drain_by;
 	struct ual_link link;
 	struct ual_open_tag open[UAL_TAGS];
 	struct ual_port_collectives collectives;
+
+	/** By tag: the ports that may still answer a request that was given up. */
+	unsigned int overdue_count;
+	struct ual_id_set overdue[UAL_TAGS];
 };
 
 /*
@@ -84,7 +89,7 @@ ual_switch_look_up(const struct ual_switch_port *ingress, unsigned int dst)
 /* forward.c */
 void ual_switch_receive(struct ual_link *link);
 
-/** Forwards an ordinary request, or answers it with CMPTO. */
+/** Forwards an ordinary request, or refuses it: with CMPTO, or silently in `spec`. */
 void ual_switch_route_request(struct ual_switch_port *ingress, struct ual_txn *request);
 void ual_switch_refuse(struct ual_switch_port *ingress, struct ual_txn *request,
 		       enum ual_link_counter cause);
@@ -96,10 +101,19 @@ void ual_switch_tag_reused(struct ual_switch_port *ingress, unsigned int tag);
 void ual_switch_respond(struct ual_switch_port *originator, struct ual_txn *response);
 
 /* recover.c */
+void ual_switch_port_up(struct ual_link *link);
 void ual_switch_port_down(struct ual_link *link);
 void ual_switch_drain_expired(struct ual_timer *timer);
 
-/** Answers an open tag with CMPTO, in place of whatever is still to come. */
+/** A completer may yet answer on a tag that is being closed. Until then it gets no more on it. */
+void ual_switch_note_overdue(struct ual_switch_port *originator, unsigned int tag,
+			     unsigned int completer);
+
+/** It has, or never will. */
+void ual_switch_clear_overdue(struct ual_switch_port *originator, unsigned int tag,
+			      unsigned int completer);
+
+/** Closes an open tag. In `auto` it is answered CMPTO, in place of whatever is still to come. */
 void ual_switch_time_out(struct ual_switch_port *originator, unsigned int tag);
 
 static inline void

@@ -6,7 +6,8 @@ void
 ual_switch_update_diversion(struct ual_switch_port *port)
 {
 	const struct ual_port_collectives *self = &port->collectives;
-	bool diverted = self->held.head != NULL || self->primitive_stuck + self->job_tags_stuck > 0;
+	bool diverted = self->held.head != NULL || port->link.modes != 0 ||
+			self->primitive_stuck + self->job_tags_stuck + port->overdue_count > 0;
 
 	port->fast_id = diverted ? UAL_SWITCH_ID : port->id;
 }
@@ -104,10 +105,12 @@ writes_whole_beats(const struct ual_txn *request)
 	       (request->addr | ual_request_bytes(request)) % UAL_BEAT == 0;
 }
 
-/* Whether an answer on this tag could be taken for that to a job or an abandoned primitive. */
+/* Whether an answer on this tag could be taken for that to a job, or to a request given up. */
 static bool
 answer_is_overdue(const struct ual_switch_port *sender, unsigned int tag, unsigned int id)
 {
+	if (sender->overdue_count > 0 && ual_id_set_has(&sender->overdue[tag], id))
+		return true;
 	if (id == sender->id && tag >= UAL_FIRST_JOB_TAG &&
 	    sender->collectives.job_step[tag - UAL_FIRST_JOB_TAG] != NULL)
 		return true;
@@ -134,7 +137,7 @@ judge(const struct ual_switch_port *sender, const struct ual_group *group,
 	for (unsigned int rank = 0; rank < group->count; rank++) {
 		const struct ual_switch_port *member = group->member[rank].port;
 
-		if (!member->link.up)
+		if (!member->serving)
 			return UAL_STATUS_MEMBER_DOWN;
 		/* A group is no way round a deny flag. */
 		if (ual_switch_look_up(sender, member->id) == NULL ||
@@ -211,6 +214,11 @@ admit(struct ual_switch_port *ingress, struct ual_txn *request)
 {
 	const struct ual_switch_port *egress;
 
+	if (ingress->link.modes != 0) {
+		ual_switch_refuse(ingress, request,
+				  ingress->serving ? UAL_C_ROUTE_DENIED : UAL_C_DROP_MODE_DISCARDS);
+		return true;
+	}
 	if (ingress->open[request->tag].completer != 0)
 		ual_switch_tag_reused(ingress, request->tag);
 	if (request->cmd == UAL_CMD_POST) {

@@ -1,4 +1,7 @@
-/* What the switch does when a port goes down, so that only that port's operations fail. */
+/*
+ * What the switch does when a port goes down. In `auto` it answers for the port, so that only that
+ * port's operations fail. In `spec` it says nothing, and the port is in drop mode until recovered.
+ */
 #include "switch/port.h"
 
 static struct ual_txn *
@@ -15,8 +18,8 @@ timeout_response(struct ual_switch_port *originator, unsigned int tag, unsigned 
 	return txn;
 }
 
-void
-ual_switch_time_out(struct ual_switch_port *originator, unsigned int tag)
+static void
+answer_cmpto(struct ual_switch_port *originator, unsigned int tag)
 {
 	const struct ual_open_tag *open = &originator->open[tag];
 	unsigned int missing = ual_open_tag_missing(open);
@@ -35,7 +38,48 @@ ual_switch_time_out(struct ual_switch_port *originator, unsigned int tag)
 		txn->last = missing == 0;
 		ual_switch_respond(originator, txn);
 	}
+}
+
+void
+ual_switch_time_out(struct ual_switch_port *originator, unsigned int tag)
+{
+	if (!originator->sw->engine->config.spec_recovery)
+		answer_cmpto(originator, tag);
 	ual_switch_close_tag(originator, tag);
+}
+
+void
+ual_switch_note_overdue(struct ual_switch_port *originator, unsigned int tag,
+			unsigned int completer)
+{
+	originator->overdue_count += !ual_id_set_has(&originator->overdue[tag], completer);
+	ual_id_set_add(&originator->overdue[tag], completer);
+	ual_switch_update_diversion(originator);
+}
+
+void
+ual_switch_clear_overdue(struct ual_switch_port *originator, unsigned int tag,
+			 unsigned int completer)
+{
+	if (!ual_id_set_has(&originator->overdue[tag], completer))
+		return;
+	ual_id_set_remove(&originator->overdue[tag], completer);
+	originator->overdue_count--;
+	ual_switch_update_diversion(originator);
+}
+
+static void
+set_modes(struct ual_switch_port *port, unsigned int modes)
+{
+	ual_link_set_modes(&port->link, modes);
+	port->serving = port->link.up && !(modes & UAL_MODE_DROP);
+	ual_switch_update_diversion(port);
+}
+
+void
+ual_switch_port_up(struct ual_link *link)
+{
+	set_modes(ual_switch_port_of(link), link->modes);
 }
 
 /* Takes back the requests from `gone` that wait at an egress. Any partly sent go on, unpaid. */
@@ -64,6 +108,8 @@ withdraw_requests(struct ual_switch_port *egress, struct ual_switch_port *gone)
 static void
 answer_for(struct ual_switch_port *originator, const struct ual_switch_port *gone)
 {
+	for (unsigned int tag = 0; tag < UAL_TAGS && originator->overdue_count > 0; tag++)
+		ual_switch_clear_overdue(originator, tag, gone->id);
 	for (unsigned int tag = 0; tag < UAL_TAGS && originator->open_count > 0; tag++) {
 		if (originator->open[tag].completer == gone->id + 1) {
 			originator->link.counters[UAL_C_PEER_DOWN]++;
@@ -77,7 +123,9 @@ ual_switch_port_down(struct ual_link *link)
 {
 	struct ual_switch_port *gone = ual_switch_port_of(link);
 	const struct ual_switch *sw = gone->sw;
+	bool drops = sw->engine->config.spec_recovery && !(link->modes & UAL_MODE_STOPPED);
 
+	set_modes(gone, link->modes | (drops ? UAL_MODE_DROP : 0));
 	ual_collectives_port_down(gone);
 	for (unsigned int i = 0; i < sw->port_count; i++) {
 		withdraw_requests(sw->ports[i], gone);
@@ -105,7 +153,35 @@ ual_switch_drain_expired(struct ual_timer *timer)
 		return;
 	}
 	link->counters[UAL_C_TAGS_EXPIRED] += port->open_count;
+	for (unsigned int tag = 0; tag < UAL_TAGS; tag++) {
+		unsigned int completer = port->open[tag].completer;
+
+		/* A primitive's step keeps track of its own members. */
+		if (completer != 0 && completer != UAL_COMPLETER_GROUP)
+			ual_switch_note_overdue(port, tag, completer - 1);
+	}
 	port->open_count = 0;
 	memset(port->open, 0, sizeof(port->open));
 	ual_link_hold(link, UAL_HOLD_DRAINING, false);
+}
+
+/* A stopped port's requests are denied whatever its table says, so the table is never touched. */
+bool
+ual_switch_recover(struct ual_switch *sw, unsigned int id, enum ual_recovery_step step)
+{
+	struct ual_switch_port *port = sw->port[id];
+	struct ual_link *link = &port->link;
+
+	if (!sw->engine->config.spec_recovery)
+		return false;
+	if (step == UAL_RECOVER_STOP) {
+		set_modes(port, link->modes | UAL_MODE_STOPPED);
+	} else if (step == UAL_RECOVER_RESET && link->modes == (UAL_MODE_STOPPED | UAL_MODE_DROP)) {
+		if (link->up)
+			ual_link_reset(link, UAL_RECOVERY_RESET_REASON);
+		set_modes(port, UAL_MODE_STOPPED);
+	} else if (step == UAL_RECOVER_RESUME && link->modes == UAL_MODE_STOPPED) {
+		set_modes(port, 0);
+	}
+	return port->open_count + port->collectives.awaited > 0;
 }

@@ -1,7 +1,7 @@
 /*
  * Steps: gathering the answers to the switch's own requests.
  *
- * A step whose time runs out is abandoned, not freed. It keeps the tags and the room of the members
+ * A step whose time runs out takes back its unsent requests, and is abandoned, not freed. It keeps the tags and the room of the members
  * that it still awaits until they answer or their links reset, so that a late answer is discarded
  * and a member that has stalled cannot be sent ever more.
  */
@@ -136,7 +136,7 @@ forget(struct ual_switch *sw, struct ual_step *step)
 static inline void
 stop_awaiting(struct ual_switch_port *member, struct ual_step *step)
 {
-	step->pending.word[member->id / 64] &= ~(UINT64_C(1) << member->id % 64);
+	ual_id_set_remove(&step->pending, member->id);
 	step->awaited--;
 	member->collectives.awaited--;
 	if (ual_unlikely(step->group == NULL))
@@ -292,6 +292,40 @@ withhold_job_tag(struct ual_step *primitive)
 	count_stuck_tag(primitive->sender, 1);
 }
 
+/* The switch's own requests hold no link's credits. */
+static bool
+asked_by(const struct ual_step *step, const struct ual_switch_port *member,
+	 const struct ual_txn *request)
+{
+	if (request->creditor != NULL)
+		return false;
+	if (step->sender != NULL)
+		return request->src == step->sender->id && request->tag == step->tag;
+	return request->src == member->id && request->tag >= UAL_FIRST_JOB_TAG &&
+	       member->collectives.job_step[request->tag - UAL_FIRST_JOB_TAG] == step;
+}
+
+/* Takes back a step's request if it still waits at the egress, where the failure could pass it. */
+static bool
+withdraw(struct ual_step *step, struct ual_switch_port *member)
+{
+	struct ual_txn_queue *waiting = &member->link.tl.tx.waiting[UAL_TL_REQUESTS];
+	struct ual_txn **at = &waiting->head;
+
+	while (*at != NULL && !asked_by(step, member, *at))
+		at = &(*at)->next;
+	if (*at == NULL)
+		return false;
+	if (step->sender == NULL)
+		free_job_tag(member, (*at)->tag - UAL_FIRST_JOB_TAG);
+	member->link.counters[UAL_C_WITHDRAWN]++;
+	ual_link_retire(&member->link, ual_txn_remove(waiting, at));
+	ual_id_set_remove(&step->pending, member->id);
+	step->awaited--;
+	member->collectives.awaited--;
+	return true;
+}
+
 void
 ual_step_time_out(struct ual_switch *sw, struct ual_step *step)
 {
@@ -301,10 +335,16 @@ ual_step_time_out(struct ual_switch *sw, struct ual_step *step)
 		if (!ual_id_set_has(&step->pending, member->id))
 			continue;
 		blame(step, member, UAL_STATUS_CMPTO);
+		if (withdraw(step, member))
+			continue;
 		if (step->sender == NULL)
 			count_stuck_tag(member, 1);
 		else if (step->sender == member)
 			withhold_job_tag(step);
+	}
+	if (step->awaited == 0) {
+		end(sw, step); /* This frees it. */
+		return;
 	}
 	end(sw, step);
 	step->group = NULL;

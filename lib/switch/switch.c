@@ -3,6 +3,7 @@
 
 static const struct ual_link_ops port_ops = {
 	.receive = ual_switch_receive,
+	.up = ual_switch_port_up,
 	.down = ual_switch_port_down,
 };
 

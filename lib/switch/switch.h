@@ -8,8 +8,6 @@
 
 #include "engine/engine.h"
 
-#define UAL_STATION_PORTS 4
-
 struct ual_switch;
 
 /** A routing table entry as one ingress port sees it. */
@@ -30,3 +28,6 @@ struct ual_route ual_switch_route(const struct ual_switch *sw, unsigned int ingr
 				  unsigned int dst);
 void ual_switch_set_route(struct ual_switch *sw, unsigned int ingress, unsigned int dst,
 			  struct ual_route route);
+
+/** Takes a step at a port. Returns whether answers are still due to or from it. */
+bool ual_switch_recover(struct ual_switch *sw, unsigned int id, enum ual_recovery_step step);

@@ -64,12 +64,15 @@ enum ual_counter_kind {
 	X(POISONED_HALVES, poisoned_halves, DROP, "Poisoned Data half-flits received") \
 	X(CREDIT_STALLS, credit_stalls, STALL, "Times a request or response waited for credits") \
 	X(FLUSHED, flushed, DROP, "Requests and responses discarded because this link went down") \
+	X(DROP_MODES, drop_modes, DROP, "Times the port entered drop mode, with recovery: spec") \
+	X(DROP_MODE_DISCARDS, drop_mode_discards, DROP, "Requests and responses that it discarded in drop mode") \
 	X(FORGED_SOURCE, forged_source, DROP, "Switch: requests whose source is not the link's accelerator") \
 	X(ROUTE_DENIED, route_denied, DROP, "Switch: requests and responses with no open route") \
-	X(PEER_DOWN, peer_down, DROP, "Switch: requests answered CMPTO because their destination's link is down") \
+	X(PEER_DOWN, peer_down, DROP, "Switch: requests whose destination is down, or still owes an answer on their tag") \
 	X(TAG_REUSED, tag_reused, DROP, "Switch: requests on a tag that was still open") \
 	X(RESPONSE_OVERFLOW, response_overflow, DROP, "Switch: responses beyond what 2,048 tags can be owed") \
 	X(TAGS_EXPIRED, tags_expired, DROP, "Switch: tags of a reset port that were never answered") \
+	X(WITHDRAWN, withdrawn_requests, DROP, "Requests taken back unsent, on a collective's time-out or on isolation") \
 	X(STRAY_RESPONSES, stray_responses, DROP, "Responses that match no open tag") \
 	X(POSTS, posts, TRAFFIC, "Switch: job descriptors received") \
 	X(PRIMITIVES, primitives, TRAFFIC, "Switch: group reduces, writes and atomics received") \
@@ -79,6 +82,7 @@ enum ual_counter_kind {
 	X(FAILED_OPERATIONS, failed_operations, DROP, "Accelerator: those that ended in an error") \
 	X(TAG_STALLS, tag_stalls, STALL, "Accelerator: times every destination had used its share of tags") \
 	X(WATCHDOG_EXPIRIES, watchdog_expiries, DROP, "Accelerator: requests unanswered for the transaction time-out") \
+	X(ISOLATIONS, isolations, DROP, "Accelerator: times the port was isolated, with recovery: spec") \
 	X(LATE_RESPONSES, late_responses, DROP, "Responses to requests that had timed out") \
 	X(BAD_RESPONSES, bad_responses, DROP, "Accelerator: responses of the wrong kind or length") \
 	X(TARGET_ABORTS, target_aborts, DROP, "Accelerator: malformed, unsupported or poisoned requests refused") \

@@ -93,11 +93,13 @@ boot_port(struct sim_accel *accel, unsigned int plane)
 		.partner = partner,
 		.plane = plane,
 		.planes = pod->planes,
+		.station = &accel->stations[plane / UAL_STATION_PORTS],
 		.memory = {.base = accel->memory,
 			   .bytes = pod->memory,
 			   .open_bytes = pod->memory - pod->guarded_bytes},
 	};
 
+	config.station->modes = 0;
 	if (accel->id < 64 && pod->raw >> accel->id & 1) {
 		port->raw = sim_raw_create(accel->host, &config);
 		port->link = &port->raw->link;
@@ -123,6 +125,7 @@ boot(struct sim_host *host)
 		.link_timeout = sim->config.link_timeout,
 		.transaction_timeout = sim->config.transaction_timeout,
 		.collective_timeout = sim->config.collective_timeout,
+		.spec_recovery = sim->config.spec_recovery,
 		.seed = ual_random(&sim->net.random),
 	};
 	struct ual_iface_config iface = {

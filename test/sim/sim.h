@@ -30,6 +30,7 @@ struct sim_config {
 	unsigned int planes;          /**< 1 */
 	unsigned int planes_per_host; /**< 1 */
 	bool direct;                  /**< No switch: 0 is linked to 1, 2 to 3, and so on. */
+	bool spec_recovery;           /**< `recovery: spec` */
 	bool discover;                /**< Links find their partners by broadcast. */
 	uint64_t raw;                 /**< Bit n: accelerator n is a raw endpoint (raw.h). */
 
@@ -107,6 +108,7 @@ struct sim_accel {
 	unsigned int id;
 	uint8_t *memory;
 	struct sim_port port[SIM_MAX_PLANES];
+	struct ual_station stations[SIM_MAX_PLANES / UAL_STATION_PORTS];
 	LIST_HEAD(, sim_op) ops;
 	unsigned int op_count;
 };

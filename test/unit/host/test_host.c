@@ -156,7 +156,6 @@ Test(host, both_ends_of_a_memif_agree)
 Test(host, what_cannot_be_honoured_is_refused)
 {
 	static const char *const cases[][2] = {
-		{"recovery: spec\n" ALONE, "'recovery: spec'"},
 		{ALONE "virtual_pods: {v: {accelerators: 0, security: integrity, secret: k}}",
 		 "'security'"},
 		{"hosts: {a: {switch_planes: 0, accelerators: 0, control: '192.0.2.1:7400'}}",
