@@ -133,7 +133,15 @@ ual_link_set_modes(struct ual_link *link, unsigned int modes)
 {
 	unsigned int entered = modes & ~link->modes;
 
-	link->counters[UAL_C_DROP_MODES] += !!(entered & UAL_MODE_DROP);
-	link->counters[UAL_C_ISOLATIONS] += entered & UAL_MODE_ISOLATED && !(modes & UAL_MODE_STOPPED);
+	if (entered & UAL_MODE_DROP) {
+		link->counters[UAL_C_DROP_MODES]++;
+		ual_link_event(link, UAL_EVENT_DROP_MODE, 0, 0);
+	}
+	if (entered & UAL_MODE_ISOLATED) {
+		link->counters[UAL_C_ISOLATIONS]++;
+		ual_link_event(link, UAL_EVENT_ISOLATED, 0, 0);
+	}
+	if (link->modes != 0 && modes == 0)
+		ual_link_event(link, UAL_EVENT_RECOVERED, 0, 0);
 	link->modes = modes;
 }

@@ -82,7 +82,7 @@ enum ual_counter_kind {
 	X(FAILED_OPERATIONS, failed_operations, DROP, "Accelerator: those that ended in an error") \
 	X(TAG_STALLS, tag_stalls, STALL, "Accelerator: times every destination had used its share of tags") \
 	X(WATCHDOG_EXPIRIES, watchdog_expiries, DROP, "Accelerator: requests unanswered for the transaction time-out") \
-	X(ISOLATIONS, isolations, DROP, "Accelerator: times the port was isolated, with recovery: spec") \
+	X(ISOLATIONS, isolations, DROP, "Accelerator: times the port was isolated, by a fault or by recover") \
 	X(LATE_RESPONSES, late_responses, DROP, "Responses to requests that had timed out") \
 	X(BAD_RESPONSES, bad_responses, DROP, "Accelerator: responses of the wrong kind or length") \
 	X(TARGET_ABORTS, target_aborts, DROP, "Accelerator: malformed, unsupported or poisoned requests refused") \

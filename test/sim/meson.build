@@ -20,6 +20,7 @@ foreach name : [
   'paths',
   'primitives',
   'rates',
+  'recovery',
   'scale',
   'switch',
   'traffic',
