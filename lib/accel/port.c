@@ -40,9 +40,10 @@ ual_port_create(struct ual_engine *engine, const struct ual_port_config *config)
 {
 	struct ual_port *port = ual_engine_alloc(engine, sizeof(*port));
 
-	if (port == NULL || ual_engine_add_link(engine, &port->link, &ual_port_ops, &config->link,
+	if (port == NULL || ual_engine_add_link(engine, &port->link, &port->ops, &config->link,
 						config->plane, config->id, config->partner) < 0)
 		return NULL;
+	port->ops = ual_port_ops;
 	port->engine = engine;
 	port->id = config->id;
 	port->partner = config->partner;

@@ -85,6 +85,7 @@ struct ual_port {
 	struct ual_memory memory;
 	const struct ual_exports *exports;
 	struct ual_access allowed[2][8]; /**< For reads and for writes, by the peer's low bits. */
+	struct ual_link_ops ops; /**< Drop mode changes these, so that receiving tests no mode. */
 	struct ual_link link;
 	struct ual_originator originator;
 	struct ual_station *station; /**< NULL with `recovery: auto`. */

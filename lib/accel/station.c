@@ -19,13 +19,6 @@ discard_arrivals(struct ual_link *link)
 	ual_link_dispatch(link, discard, discard);
 }
 
-/* These stand in for the port's own, so that its receive loop has no mode to test. */
-static const struct ual_link_ops dropping_ops = {
-	.receive = discard_arrivals,
-	.up = ual_originator_up,
-	.down = ual_station_link_down,
-};
-
 static void
 enter(struct ual_port *port, unsigned int modes)
 {
@@ -35,7 +28,7 @@ enter(struct ual_port *port, unsigned int modes)
 
 	ual_link_set_modes(link, link->modes | modes);
 	if (entered & UAL_MODE_DROP) {
-		link->ops = &dropping_ops;
+		port->ops.receive = discard_arrivals;
 		while (responses->head != NULL)
 			discard(link, ual_txn_pop(responses));
 	}
@@ -89,7 +82,7 @@ reset(struct ual_port *port)
 	atomic_store_explicit(&port->station->modes, 0, memory_order_relaxed);
 	if (link->up && (link->modes & UAL_MODE_DROP || port->originator.open > 0))
 		ual_link_reset(link, UAL_RECOVERY_RESET_REASON);
-	link->ops = &ual_port_ops;
+	port->ops = ual_port_ops;
 	ual_link_set_modes(link, link->modes & ~UAL_MODE_DROP);
 }
 
