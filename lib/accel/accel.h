@@ -42,7 +42,7 @@ bool ual_port_recover(struct ual_port *port, enum ual_recovery_step step);
 struct ual_queue;
 
 /**
- * Any thread. `shared` starts as zeros and stays mapped until the queue is destroyed.
+ * Any thread. `shared` starts empty, not yet shared, and stays mapped until the queue is destroyed.
  * `notify` runs on the engine's thread when the client has asked for an event, and must not block.
  */
 struct ual_queue *ual_queue_create(struct ual_queue_pair *shared, void (*notify)(void *arg),

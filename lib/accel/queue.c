@@ -112,6 +112,7 @@ ual_queue_create(struct ual_queue_pair *shared, void (*notify)(void *arg), void 
 		return NULL;
 	queue->source.poll = poll_queue;
 	queue->shared = shared;
+	queue->taken = queue->completed = queue->published = shared->cq_tail;
 	queue->notify = notify;
 	queue->arg = arg;
 	return queue;

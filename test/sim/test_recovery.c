@@ -13,6 +13,7 @@ static void
 start_spec(struct sim_config config)
 {
 	config.spec_recovery = true;
+	config.memory = SIM_MIX_MEMORY;
 	sim = sim_start(&config);
 }
 
@@ -273,14 +274,18 @@ Test(automatic, a_slow_member_is_sent_no_write_after_a_job_has_timed_out)
 
 Test(automatic, a_slow_member_is_sent_no_write_after_a_primitive_has_timed_out)
 {
-	struct ual_sqe write = sim_put(0, 0, 0, 64);
+	struct ual_txn write = sim_request(UAL_CMD_GROUP_WRITE, 0, 0, 0, 64);
 
-	sim = sim_start(&(struct sim_config){.raw = 2, .tl = tiny_everywhere});
+	sim = sim_start(&(struct sim_config){.raw = 3, .tl = tiny_everywhere});
 	sim_group(sim, 0, 2, NULL);
-	write.flags = UAL_SQE_GROUP;
-	for (unsigned int i = 0; i < 4; i++) {
-		cr_assert_neq(sim_do(&sim->accel[0], write), UAL_STATUS_OKAY);
-		sim_run(sim, UAL_SECOND);
+	for (write.tag = 0; write.tag < 4; write.tag++) {
+		struct ual_txn own;
+
+		sim_raw_send(sim_raw(sim, 0), &write);
+		own = sim_raw_take(sim_raw(sim, 0), UAL_TL_REQUESTS);
+		sim_raw_complete(sim_raw(sim, 0), &own, 0);
 	}
+	for (unsigned int i = 0; i < 4; i++)
+		CHECK_EQ(sim_raw_take(sim_raw(sim, 0), UAL_TL_RESPONSES).status, UAL_STATUS_CMPTO);
 	check_one_write_was_sent();
 }
