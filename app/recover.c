@@ -42,8 +42,10 @@ take_step(struct recovery *self, enum step step)
 
 	json_array_clear(self->states);
 	json_array_foreach(self->sockets, i, path) {
-		json_t *ids = self->accelerators.count != 0 ? ual_json_ids(&self->accelerators) : NULL;
-		json_t *params = json_pack("{ss so*}", "step", step_names[step], "accelerators", ids);
+		json_t *ids =
+			self->accelerators.count != 0 ? ual_json_ids(&self->accelerators) : NULL;
+		json_t *params =
+			json_pack("{ss so*}", "step", step_names[step], "accelerators", ids);
 		json_t *state;
 		int status = socket_request(json_string_value(path), "recover", params, &state);
 
@@ -119,12 +121,14 @@ static int
 recover(struct recovery *self, enum step step, bool json)
 {
 	bool acted = step != CHECK;
-	int status = step == ALL_STEPS ? complete_all_steps(self, &acted) : complete_step(self, step);
+	int status =
+		step == ALL_STEPS ? complete_all_steps(self, &acted) : complete_step(self, step);
 
 	if (status != CLI_DONE)
 		return status;
 	if (json)
-		status = cli_print_json(json_pack("{sb sO}", "acted", acted, "hosts", self->states));
+		status =
+			cli_print_json(json_pack("{sb sO}", "acted", acted, "hosts", self->states));
 	else
 		print_states(self);
 	if (step != ALL_STEPS || status != CLI_DONE)

@@ -107,9 +107,9 @@ ual_method_recover(struct ual_call *call)
 	else if (step != UAL_RECOVER_CHECK)
 		state = take_step(host, chosen, step);
 	if (call->status == 0)
-		call->result = json_pack("{ss ss si si si si si si}", "host", host->name,
-					 "recovery", spec ? "spec" : "auto", "ports", state.ports,
-					 "down", state.down, "busy", state.busy, "drop_mode",
-					 state.dropping, "isolated", state.isolated, "stopped",
-					 state.stopped);
+		call->result =
+			json_pack("{ss ss si si si si si si}", "host", host->name, "recovery",
+				  spec ? "spec" : "auto", "ports", state.ports, "down", state.down,
+				  "busy", state.busy, "drop_mode", state.dropping, "isolated",
+				  state.isolated, "stopped", state.stopped);
 }

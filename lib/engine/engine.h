@@ -44,7 +44,7 @@ struct ual_engine_config {
 	uint64_t link_timeout;
 	uint64_t transaction_timeout;
 	uint64_t collective_timeout;
-	bool spec_recovery; /**< `recovery: spec`, in place of `auto`. */
+	bool spec_recovery;   /**< `recovery: spec`, in place of `auto`. */
 	uint64_t fingerprint; /**< Of the pod file, for partners to compare with theirs; or 0. */
 	uint64_t seed;        /**< Of the epochs. Outside a simulation it must be truly random. */
 };
@@ -169,8 +169,8 @@ struct ual_link_status {
 	unsigned int modes;    /**< enum ual_port_mode */
 	uint8_t partner_mac[UAL_MAC_BYTES];
 	unsigned int window; /**< The congestion window in flits; 0 before the first loss. */
-	unsigned int paths; /**< 2 with a standby. */
-	unsigned int path;  /**< The one in use: 0, or 1 for the standby. */
+	unsigned int paths;  /**< 2 with a standby. */
+	unsigned int path;   /**< The one in use: 0, or 1 for the standby. */
 	unsigned int flits_per_frame;
 	uint64_t round_trip; /**< Smoothed; 0 before the first sample. */
 	uint64_t counters[UAL_LINK_COUNTER_COUNT];

@@ -7,7 +7,7 @@
 enum ual_port_mode {
 	UAL_MODE_DROP = 1,     /**< Its TL discards everything, both ways. */
 	UAL_MODE_ISOLATED = 2, /**< Its originator completes every request with CMPTO. */
-	UAL_MODE_STOPPED = 4,  /**< It is being recovered, so a link down starts neither of those. */
+	UAL_MODE_STOPPED = 4, /**< It is being recovered, so a link down starts neither of those. */
 };
 
 /**

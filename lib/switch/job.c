@@ -59,8 +59,7 @@ next_in_line(struct ual_group *group)
 	FOR_EACH_JOB(job, group) {
 		if (job->state == UAL_JOB_RUNNING)
 			return NULL;
-		if (job->state == UAL_JOB_QUEUED &&
-		    (next == NULL || precedes(job, next)))
+		if (job->state == UAL_JOB_QUEUED && (next == NULL || precedes(job, next)))
 			next = job;
 	}
 	return next;

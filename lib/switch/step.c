@@ -1,9 +1,9 @@
 /*
  * Steps: gathering the answers to the switch's own requests.
  *
- * A step whose time runs out takes back its unsent requests, and is abandoned, not freed. It keeps the tags and the room of the members
- * that it still awaits until they answer or their links reset, so that a late answer is discarded
- * and a member that has stalled cannot be sent ever more.
+ * A step whose time runs out takes back its unsent requests, and is abandoned, not freed. It keeps
+ * the tags and the room of the members that it still awaits until they answer or their links reset,
+ * so that a late answer is discarded and a member that has stalled cannot be sent ever more.
  */
 #include "collective/reduce.h"
 #include "switch/port.h"

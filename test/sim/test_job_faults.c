@@ -41,11 +41,9 @@ static struct trial {
 } trial;
 
 #define CHECK_RULE(condition) \
-	((condition) ? (void)0 \
-		     : ({ \
-			       cr_assert_fail("job %u, fault %u: %s", trial.number, trial.fault, \
-					      #condition); \
-		       }))
+	((condition) ? (void)0 : ({ \
+		cr_assert_fail("job %u, fault %u: %s", trial.number, trial.fault, #condition); \
+	}))
 
 TestSuite(job_faults, .timeout = 500);
 
@@ -261,7 +259,8 @@ run_trials(unsigned int planes)
 	for (enum fault fault = 0; fault < FAULTS; fault++) {
 		cr_log_info("fault %u: %u failed, %u succeeded", fault, outcomes[fault][false],
 			    outcomes[fault][true]);
-		cr_assert(outcomes[fault][true] > 0 && (outcomes[fault][false] > 0 || fault == LOSS));
+		cr_assert(outcomes[fault][true] > 0 &&
+			  (outcomes[fault][false] > 0 || fault == LOSS));
 	}
 	sim_run(sim, UAL_SECOND);
 	sim_job_run(&group, sim_all_reduce(1000));

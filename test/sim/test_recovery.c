@@ -263,8 +263,8 @@ Test(automatic, a_slow_member_is_sent_no_write_after_a_job_has_timed_out)
 
 	sim = sim_start(&(struct sim_config){.raw = 2, .tl = tiny_everywhere});
 	group = sim_group(sim, 0, 2, NULL);
-	job = sim_job_create(&group, (struct sim_job_spec){.kind = UAL_JOB_BROADCAST,
-							   .bytes = 4 * UAL_BLOCK});
+	job = sim_job_create(
+		&group, (struct sim_job_spec){.kind = UAL_JOB_BROADCAST, .bytes = 4 * UAL_BLOCK});
 	post = sim_post_request(1, 0, &job->rank[1].descriptor);
 	sim_job_post(job, 0);
 	CHECK_EQ(sim_raw_ask(sim_raw(sim, 1), &post).status, UAL_STATUS_CMPTO);

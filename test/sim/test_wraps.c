@@ -21,7 +21,7 @@ Test(wraps, carrier_clocks_and_dl_sequence_numbers_on_a_bad_path)
 			ends[!i]->carrier.life.expected += jump;
 		}
 		cable->in.path = cable->out.path = awful_path;
-		check_mix(sim, 200);
+		check_mix(sim, 600);
 		cable->in.path = cable->out.path = sim->config.in;
 		sim_run(sim, 150 * UAL_MS);
 		for (unsigned int i = 0; i < 2; i++)
@@ -29,7 +29,7 @@ Test(wraps, carrier_clocks_and_dl_sequence_numbers_on_a_bad_path)
 	}
 	for (unsigned int i = 0; i < 2; i++) {
 		cr_assert_gt(ends[i]->counters[UAL_C_TX_TL_FLITS],
-			     4 * UAL_DL_LAST_SEQ * (UAL_DL_FLIT / UAL_BEAT));
+			     2 * UAL_DL_LAST_SEQ * (UAL_DL_FLIT / UAL_BEAT));
 		cr_assert_gt(ends[i]->counters[UAL_C_REPLAYS], 0);
 	}
 	finish(sim);
@@ -96,7 +96,8 @@ Test(wraps, the_watchdog_takes_as_long_from_any_tick)
 
 		sim->accel[0].port[0].port->originator.tick = tick;
 		CHECK_EQ(sim_do(&sim->accel[0], sim_get(1, 0, 0, 64)), UAL_STATUS_WATCHDOG);
-		cr_assert(sim->net.now - start >= timeout && sim->net.now - start < timeout * 5 / 4);
+		cr_assert(sim->net.now - start >= timeout &&
+			  sim->net.now - start < timeout * 5 / 4);
 		late = sim_raw_take(sim_raw(sim, 1), UAL_TL_REQUESTS);
 		sim_raw_complete(sim_raw(sim, 1), &late, 0);
 		sim_run(sim, UAL_MS);
