@@ -123,7 +123,8 @@ set_fault(bool on)
 		sim_stall(trial.host, on);
 		break;
 	case LOSS:
-		trial.host->station.in.path.loss = trial.host->station.out.path.loss = on ? 0.4 : 0;
+		trial.host->station.in.path.loss = on ? (double)(1 + draw(9)) / 10 : 0;
+		trial.host->station.out.path.loss = trial.host->station.in.path.loss;
 		break;
 	default:
 		CHECK_EQ(ual_link_set_fault(trial.link, trial.direction, on ? &fault : NULL), 0);

@@ -3,11 +3,14 @@
 #include "sim/check.h"
 #include "sim/job.h"
 
+#define BULK (128 << 10)
+
 TestSuite(wraps, .timeout = 120);
 
 Test(wraps, carrier_clocks_and_dl_sequence_numbers_on_a_bad_path)
 {
-	struct sim *sim = sim_start(&(struct sim_config){.memory = SIM_MIX_MEMORY});
+	struct sim *sim = sim_start(&(struct sim_config){0});
+	uint8_t *memory = sim->accel[0].memory;
 	struct ual_link *ends[] = {sim->accel[0].port[0].link, sim->plane[0].link[0]};
 
 	for (unsigned int round = 0; round < 8; round++) {
@@ -21,7 +24,10 @@ Test(wraps, carrier_clocks_and_dl_sequence_numbers_on_a_bad_path)
 			ends[!i]->carrier.life.expected += jump;
 		}
 		cable->in.path = cable->out.path = awful_path;
-		check_mix(sim, 600);
+		sim_fill_random(&sim->net.random, memory, BULK);
+		CHECK_EQ(sim_do(&sim->accel[0], sim_put(1, 0, 0, BULK)), UAL_STATUS_OKAY);
+		CHECK_EQ(sim_do(&sim->accel[0], sim_get(1, 0, BULK, BULK)), UAL_STATUS_OKAY);
+		cr_assert_arr_eq(memory, memory + BULK, BULK);
 		cable->in.path = cable->out.path = sim->config.in;
 		sim_run(sim, 150 * UAL_MS);
 		for (unsigned int i = 0; i < 2; i++)
@@ -32,6 +38,7 @@ Test(wraps, carrier_clocks_and_dl_sequence_numbers_on_a_bad_path)
 			     2 * UAL_DL_LAST_SEQ * (UAL_DL_FLIT / UAL_BEAT));
 		cr_assert_gt(ends[i]->counters[UAL_C_REPLAYS], 0);
 	}
+	CHECK_EQ(sim_total(sim, UAL_C_LINK_DOWNS), 0);
 	finish(sim);
 }
 

@@ -14,6 +14,7 @@ smoke_tests = [
   'network',
   'ports',
   'ranks',
+  'recover',
   'run',
   'scale',
   'top',
