@@ -20,7 +20,7 @@ def put(daemon, source, peer, data=PAGES, **options):
 
 def test_a_restart_needs_recover_at_every_daemon(ualpod):
     port = f'port: "memif:{ualpod.path("memif")}"'
-    pod = ("recovery: spec\nopen_memory: 64KiB\nlink_timeout: 5s\ntransaction_timeout: 30s\n"
+    pod = ("recovery: spec\nopen_memory: 64KiB\ntimeouts: {link: 5s, transaction: 15s}\n"
            f"hosts:\n  a: {{{port}, switch_planes: [0], accelerators: [0]}}\n"
            f"  b: {{{port}, accelerators: [1]}}\n")
     a, b = (ualpod.start(pod, name) for name in "ab")
