@@ -85,8 +85,9 @@ explain_unreachable(const struct ualpod *dev, unsigned int peer, struct ual_erro
 	return ual_error_set(
 		error, UALPOD_ERROR_CMPTO,
 		"CMPTO: accelerator %u is down, or the route to it is denied; start its "
-		"host, or see 'ualpod status' and 'ualpod route show' on the switch's",
-		peer);
+		"host, or see 'ualpod status' and 'ualpod route show' on the switch's. With "
+		"'recovery: spec', accelerator %u may be isolated until 'ualpod recover'",
+		peer, ualpod_id(dev));
 }
 
 int
