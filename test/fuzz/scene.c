@@ -11,6 +11,29 @@
 
 #define OPEN_BYTES (SCENE_MEMORY - SCENE_GUARDED)
 
+/* The default release takes longer to announce than most inputs take to play, so it is rare. */
+#define DEFAULT_CREDITS UINT8_MAX
+
+static const struct ual_tl_config tl_configs[] = {
+	{.release.of[UAL_TL_POOL] = {{48, 192}, {48, 192}}},
+	{.release.of[UAL_TL_POOL] = {{1, 4}, {1, 4}}},
+	{.release.of = {{{8, 32}, {8, 32}}, {{2, 5}, {1, 4}}, {{1, 4}, {3, 7}}, {{1, 4}, {1, 4}}}},
+	{.release.of[UAL_TL_POOL] = {{16, 8}, {16, 24}}, .shared_buffers = true},
+	{.release.of[UAL_TL_POOL] = {{16, 64}, {16, 64}}, .authenticated = true},
+	{.release.of[UAL_TL_POOL] = {{16, 64}, {16, 64}},
+	 .uncompressed_requests = true,
+	 .uncompressed_responses = true},
+};
+
+static unsigned int tl_choice;
+
+static const struct ual_tl_config *
+choose_tl(unsigned int plane, unsigned int local, unsigned int partner)
+{
+	(void)plane, (void)local, (void)partner;
+	return tl_choice == DEFAULT_CREDITS ? NULL : &tl_configs[tl_choice % UAL_DIM(tl_configs)];
+}
+
 void
 scene_run(struct scene *scene, uint64_t duration)
 {
@@ -28,6 +51,7 @@ scene_begin(struct scene *scene, struct fuzz_input *input, unsigned int planes, 
 	unsigned int options = fuzz_u8(input);
 	struct sim *sim;
 
+	tl_choice = fuzz_u8(input);
 	/* Zeroing a huge page for each pool would take most of the time. */
 	prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
 	ual_isa_level = ual_isa_best() - ual_min((options & SCENE_ISA) >> 6, ual_isa_best());
@@ -47,6 +71,7 @@ scene_begin(struct scene *scene, struct fuzz_input *input, unsigned int planes, 
 		.link_timeout = 200 * UAL_MS,
 		.transaction_timeout = 50 * UAL_MS,
 		.collective_timeout = 100 * UAL_MS,
+		.tl = choose_tl,
 	});
 	*scene = (struct scene){.sim = sim};
 	for (unsigned int id = 0; id < sim->config.accelerators; id++)

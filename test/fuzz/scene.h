@@ -2,7 +2,8 @@
  * The simulated pod that the frame, TL and queue fuzzers disturb. Each input gets a new one.
  *
  * It has three accelerators on a switch, where group 0 holds them all and group 1 the first two;
- * or two accelerators on a direct link. An input's first byte chooses, by enum scene_option.
+ * or two accelerators on a direct link. An input's first byte chooses, by enum scene_option. Its
+ * second chooses the credits and the TL's other settings.
  */
 #pragma once
 
@@ -43,7 +44,7 @@ struct scene {
 
 typedef void scene_step_fn(struct scene *scene, struct fuzz_input *step);
 
-/** Takes the input's first byte. `planes` and `raw` are as in struct sim_config. */
+/** Takes the input's first two bytes. `planes` and `raw` are as in struct sim_config. */
 void scene_begin(struct scene *scene, struct fuzz_input *input, unsigned int planes, uint64_t raw);
 
 /** Plays the rest of the input, with `own` as the fuzzer's `count` kinds of step. */

@@ -23,8 +23,8 @@ def step(layout, *values, rest=b""):
     return struct.pack("<" + layout, *values) + rest
 
 
-def scene(options, *steps):
-    return bytes([options]) + SEPARATOR.join(steps)
+def scene(options, *steps, tl=0):
+    return bytes([options, tl]) + SEPARATOR.join(steps)
 
 
 def wait(log_us=6):
@@ -75,11 +75,13 @@ def tl():
         wire = b"".join(bytes([flit["m0"] | flit["m1"] << 1]) + bytes.fromhex(flit["hex"])
                         for flit in stream["flits"][:12])
         options, host = ((0, 2), (DIRECT, 1))[index % 2]
-        yield scene(options, step("BBB", flits, host, 0, rest=wire))
+        yield scene(options, step("BBB", flits, host, 0, rest=wire), tl=4 if stream["auth"] else 0)
     answers = [step("BB", answer, 7)] * 3
     for cmd in 0x03, 0x28, 0x29, 0x2A, 0x30, 0x32:
         yield scene(0, ask(cmd, 1), wait())
         yield scene(DIRECT, ask(cmd, 1), operate(1, cmd % 4, 0), *answers)
+    for settings in 1, 2, 3, 4, 5, 255:
+        yield scene(0, ask(0x28, 1), operate(1, GET, 0), *answers, tl=settings)
     for cmd in 0x08, 0x2C, 0x3C:
         yield scene(0, ask(cmd, 0), *answers)
     for kind in range(6):
@@ -111,7 +113,7 @@ def queues():
         yield scene(0, entry(4, 0, 0, job(kind)), post(kind, 0b110), wait())
     small = step("5Q", 4096, 8, 0, 0, 0)
     yield scene(0, entry(PUT, 0, 1, small, 6), wait(1), step("BB", die, 0))
-    yield scene(0, entry(PUT, 0, 1, small, 12), wait())
+    yield scene(0, entry(PUT, 0, 1, small, 12), wait(), tl=255)
     yield scene(0, step("BBHI", scribble, 0, 0, 3), step("BBHI", scribble, 0, 16, 1), wait())
 
 
