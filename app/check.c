@@ -2,7 +2,7 @@
 
 #include "cli.h"
 #include "commands.h"
-#include "pod/pod.h"
+#include "pod/fault_spec.h"
 
 static const char *
 plural(unsigned int count)
@@ -15,6 +15,26 @@ print_ids(const char *label, const struct ual_ids *ids)
 {
 	if (ids->count > 0)
 		printf(" %s %s;", label, ual_format_ids(ids).text);
+}
+
+static void
+print_standby(const struct ual_pod *pod, const struct ual_pod_host *host)
+{
+	printf("    standby");
+	for (unsigned int i = 0; i < host->standby->port_count; i++)
+		printf(" %s", host->standby->ports[i].text);
+	puts(ual_pod_uses_standby(pod, host)
+		     ? ""
+		     : ", unused, as no host that it has a link to has one");
+}
+
+static void
+print_fault(const struct ual_pod_fault *fault)
+{
+	json_t *object = ual_pod_fault_to_json(fault);
+
+	printf("  fault on %s\n", ual_fault_describe(object).text);
+	json_decref(object);
 }
 
 static void
@@ -45,8 +65,11 @@ print_summary(const struct ual_pod *pod)
 	printf("%s is valid: pod %u, %u accelerator%s of %s, %u %splane%s\n", pod->source,
 	       pod->pod_id, count, plural(count), ual_format_size(pod->memory).text, pod->planes,
 	       pod->direct ? "direct " : "", plural(pod->planes));
-	for (unsigned int i = 0; i < pod->host_count; i++)
+	for (unsigned int i = 0; i < pod->host_count; i++) {
 		print_host(&pod->hosts[i]);
+		if (pod->hosts[i].standby != NULL)
+			print_standby(pod, &pod->hosts[i]);
+	}
 	for (unsigned int i = 0; i < pod->vpod_count; i++)
 		printf("  virtual pod %s: accelerators %s\n", pod->vpods[i].name,
 		       ual_format_ids(&pod->vpods[i].accelerators).text);
@@ -54,6 +77,8 @@ print_summary(const struct ual_pod *pod)
 		if (ual_pod_accelerator_vpod(pod, pod->accelerators.id[i]) == NULL)
 			printf("  accelerator %u is in no virtual pod, and can reach nobody\n",
 			       pod->accelerators.id[i]);
+	for (unsigned int i = 0; i < pod->fault_count; i++)
+		print_fault(&pod->faults[i]);
 }
 
 /* Hosts that can run only with --host all need none. */
@@ -62,9 +87,10 @@ check_addresses(const struct ual_pod *pod, struct ual_error *error)
 {
 	for (const struct ual_pod_host *host = pod->hosts; host < pod->hosts + pod->host_count;
 	     host++)
-		if ((host->port_count > 0 || host->external) &&
-		    ual_pod_require_ip(pod, host, error) < 0)
-			return -1;
+		for (const struct ual_pod_host *path = host; path != NULL; path = path->standby)
+			if ((path->port_count > 0 || path->external) &&
+			    ual_pod_require_ip(pod, path, error) < 0)
+				return -1;
 	return 0;
 }
 

@@ -8,6 +8,7 @@ int cmd_status(int argc, char **argv);
 int cmd_top(int argc, char **argv);
 int cmd_recover(int argc, char **argv);
 int cmd_route(int argc, char **argv);
+int cmd_fault(int argc, char **argv);
 int cmd_export(int argc, char **argv);
 int cmd_put(int argc, char **argv);
 int cmd_get(int argc, char **argv);

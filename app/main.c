@@ -16,6 +16,7 @@ static const struct cli_command commands[] = {
 	{"route", cmd_route, "show or change the routing tables"},
 	{"export", cmd_export, "let peers reach a range of memory"},
 	{"recover", cmd_recover, "end drop mode and isolation"},
+	{"fault", cmd_fault, "inject faults into links"},
 	{"bench", cmd_bench, "measure bandwidth and latency"},
 	{0},
 };

@@ -9,6 +9,7 @@ app_sources = files(
   'demo.c',
   'doctor.c',
   'export.c',
+  'fault.c',
   'main.c',
   'ping.c',
   'recover.c',

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "commands.h"
+#include "pod/fault_spec.h"
 #include "socket.h"
 #include "upli/upli.h"
 #include "util/clock.h"
@@ -114,6 +115,10 @@ print_link(const json_t *link, bool all)
 	if (!is_up(link))
 		printf("%12s  %s\n", "why", text(link, "reason"));
 	print_modes(json_object_get(link, "modes"));
+	if (ual_json_number(link, "paths") > 1)
+		printf("%12s  %s\n", "path",
+		       ual_json_number(link, "path") == 0 ? "0, and has a standby"
+							  : "1, the standby");
 	if (*text(link, "warning") != '\0')
 		printf("%12s  %s\n", "warning", text(link, "warning"));
 	if (*text(link, "last_down") != '\0')
@@ -214,6 +219,8 @@ print_status(const json_t *status, bool all)
 	putchar('\n');
 	json_array_foreach(json_object_get(status, "ports"), i, item)
 		print_port(item, all);
+	json_array_foreach(json_object_get(status, "faults"), i, item)
+		printf("fault on %s\n", ual_fault_describe(item).text);
 	json_array_foreach(json_object_get(status, "accelerators"), i, item)
 		print_accelerator(item);
 	json_array_foreach(json_object_get(status, "groups"), i, item)

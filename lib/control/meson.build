@@ -2,6 +2,7 @@ lib_sources += files(
   'client.c',
   'connection.c',
   'device_methods.c',
+  'fault_methods.c',
   'group_methods.c',
   'listener.c',
   'params.c',

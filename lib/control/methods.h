@@ -28,6 +28,10 @@ uint64_t ual_param_number(struct ual_call *call, const char *name, uint64_t max)
 
 bool ual_param_flag(struct ual_call *call, const char *name, bool otherwise);
 
+/** A list of some of `all`, which is also the default. It keeps their order, and lies in `room`. */
+struct ual_ids ual_param_subset(struct ual_call *call, const char *name, const struct ual_ids *all,
+				uint16_t *room);
+
 /** The local accelerator that the required parameter `accelerator` names, or NULL. */
 struct ual_device *ual_param_device(struct ual_call *call);
 
@@ -42,6 +46,12 @@ void ual_method_unshare(struct ual_call *call);
 void ual_method_export_add(struct ual_call *call);
 void ual_method_export_remove(struct ual_call *call);
 void ual_method_export_list(struct ual_call *call);
+
+/* fault_methods.c */
+void ual_method_fault_set(struct ual_call *call);
+void ual_method_fault_clear(struct ual_call *call);
+void ual_method_fault_list(struct ual_call *call);
+void ual_method_fault_reset_switch(struct ual_call *call);
 
 /* group_methods.c */
 void ual_method_group_open(struct ual_call *call);

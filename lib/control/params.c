@@ -51,6 +51,34 @@ ual_param_flag(struct ual_call *call, const char *name, bool otherwise)
 	return otherwise;
 }
 
+struct ual_ids
+ual_param_subset(struct ual_call *call, const char *name, const struct ual_ids *all, uint16_t *room)
+{
+	const json_t *given = json_object_get(call->params, name);
+	bool everything = !ual_param_given(call, name);
+	bool chosen[UAL_MAX_ACCELERATORS] = {false};
+	unsigned int count = 0;
+	const json_t *item;
+	size_t index;
+
+	if (!everything && json_array_size(given) == 0)
+		ual_call_fail(call, -EINVAL, "%s must be a list of at least one number", name);
+	json_array_foreach(given, index, item) {
+		uint64_t id = json_integer_value(item);
+
+		if (json_is_integer(item) && id < UAL_MAX_ACCELERATORS &&
+		    ual_ids_find(all, id) >= 0)
+			chosen[id] = true;
+		else
+			ual_call_fail(call, -EINVAL, "%s must be among %s", name,
+				      ual_format_ids(all).text);
+	}
+	for (unsigned int i = 0; i < all->count; i++)
+		if (everything || chosen[all->id[i]])
+			room[count++] = all->id[i];
+	return (struct ual_ids){room, count};
+}
+
 struct ual_device *
 ual_param_device(struct ual_call *call)
 {

@@ -5,7 +5,7 @@
 #include "control/methods.h"
 #include "util/clock.h"
 
-#define MAX_PARAMS 6
+#define MAX_PARAMS 20
 
 enum audience {
 	ANYONE,
@@ -28,6 +28,16 @@ static const struct method {
 	 ADMINISTRATOR,
 	 {"planes", "ingress", "dst", "deny", "egress"}},
 	{"recover", ual_method_recover, ADMINISTRATOR, {"step", "accelerators"}},
+	{"fault.list", ual_method_fault_list, ANYONE, {NULL}},
+	{"fault.set",
+	 ual_method_fault_set,
+	 ADMINISTRATOR,
+	 {"accelerators", "planes", "direction", "duration_ns", UAL_FAULT_KEYS}},
+	{"fault.clear",
+	 ual_method_fault_clear,
+	 ADMINISTRATOR,
+	 {"accelerators", "planes", "direction"}},
+	{"fault.reset_switch", ual_method_fault_reset_switch, ADMINISTRATOR, {"planes"}},
 	{"export.list", ual_method_export_list, ANYONE, {"accelerator"}},
 	{"export.add",
 	 ual_method_export_add,
@@ -178,7 +188,8 @@ reap(struct ual_service *service, bool drained_or_not)
 bool
 ual_service_needs_tick(const struct ual_service *service)
 {
-	return !LIST_EMPTY(&service->draining) || !LIST_EMPTY(&service->groups.retired);
+	return !LIST_EMPTY(&service->draining) || !LIST_EMPTY(&service->groups.retired) ||
+	       service->faults.deadline != UAL_NEVER;
 }
 
 void
@@ -186,6 +197,7 @@ ual_service_tick(struct ual_service *service)
 {
 	reap(service, false);
 	ual_groups_tick(&service->groups);
+	ual_faults_tick(&service->faults);
 }
 
 int
@@ -198,7 +210,7 @@ ual_service_init(struct ual_service *service, struct ual_host *host)
 		return -ENOMEM;
 	for (unsigned int i = 0; i < host->accel_count; i++)
 		ual_device_init(&service->devices[i], host, &host->accels[i]);
-	return 0;
+	return ual_faults_init(&service->faults, host);
 }
 
 void
@@ -206,6 +218,7 @@ ual_service_fini(struct ual_service *service)
 {
 	reap(service, true);
 	ual_groups_fini(&service->groups);
+	ual_faults_fini(&service->faults);
 	for (unsigned int i = 0; service->devices != NULL && i < service->host->accel_count; i++)
 		ual_device_fini(&service->devices[i]);
 	free(service->devices);

@@ -7,6 +7,7 @@
 #include <sys/types.h>
 
 #include "control/protocol.h"
+#include "host/faults.h"
 #include "host/groups.h"
 #include "host/session.h"
 
@@ -14,6 +15,7 @@ struct ual_service {
 	struct ual_host *host;
 	struct ual_device *devices; /**< One for each of the host's accelerators. */
 	struct ual_groups groups;
+	struct ual_faults faults;
 	LIST_HEAD(, ual_session) draining;
 	uint64_t started;
 };
@@ -44,8 +46,8 @@ char *ual_service_refusal(int code, const char *message);
 /** Ends the caller's session, if it has one. */
 void ual_service_dismiss(struct ual_service *service, struct ual_caller *caller);
 
-/** Whether an ended session or a released group has yet to fall idle. */
+/** Whether an ended session or a released group has yet to fall idle, or a fault to end. */
 bool ual_service_needs_tick(const struct ual_service *service);
 
-/** Frees those that have. Call it now and then while there are any. */
+/** Sees to those that are due. Call it now and then while there are any. */
 void ual_service_tick(struct ual_service *service);

@@ -44,16 +44,16 @@ link_to_json(const struct ual_link_status *link, bool with_counters)
 
 	if (counters != NULL)
 		add_counters(counters, ual_link_counters, link->counters, UAL_LINK_COUNTER_COUNT);
-	return json_pack("{si si ss so ss ss? ss? ss? ss si sI so? so* so}", "plane", link->plane,
-			 "accelerator", at_switch ? link->partner : link->local, "end",
-			 at_switch ? "switch" : "accelerator", "partner",
-			 end_to_json(link->partner), "state", link->state, "reason",
-			 link->up ? NULL : reason, "last_down", link->last_down, "warning",
-			 link->warning, "partner_mac", ual_format_mac(link->partner_mac).text,
-			 "flits_per_frame", link->flits_per_frame, "round_trip_ns",
-			 (json_int_t)link->round_trip, "congestion_window",
-			 link->window != 0 ? json_integer(link->window) : NULL, "counters",
-			 counters, "modes", modes_to_json(link->modes));
+	return json_pack(
+		"{si si ss so ss ss? ss? ss? ss si sI so? so* so si si}", "plane", link->plane,
+		"accelerator", at_switch ? link->partner : link->local, "end",
+		at_switch ? "switch" : "accelerator", "partner", end_to_json(link->partner),
+		"state", link->state, "reason", link->up ? NULL : reason, "last_down",
+		link->last_down, "warning", link->warning, "partner_mac",
+		ual_format_mac(link->partner_mac).text, "flits_per_frame", link->flits_per_frame,
+		"round_trip_ns", (json_int_t)link->round_trip, "congestion_window",
+		link->window != 0 ? json_integer(link->window) : NULL, "counters", counters,
+		"modes", modes_to_json(link->modes), "paths", link->paths, "path", link->path);
 }
 
 static int
@@ -198,6 +198,7 @@ ual_method_status(struct ual_call *call)
 	for (unsigned int i = 0; i < host->accel_count; i++)
 		json_array_append_new(devices, device_to_json(&call->service->devices[i]));
 	call->result = identity(call->service);
+	json_object_set_new(call->result, "faults", ual_faults_to_json(&call->service->faults));
 	if (json_object_update_new(call->result,
 				   json_pack("{so so so so}", "links",
 					     links_to_json(host, with_counters), "ports", ports,

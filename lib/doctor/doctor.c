@@ -57,13 +57,29 @@ check_port(struct ual_checkup *self, const struct ual_pod_port *port)
 }
 
 static void
+check_path(struct ual_checkup *self, const struct ual_pod_host *path)
+{
+	self->host = path;
+	for (unsigned int i = 0; i < path->port_count; i++)
+		check_port(self, &path->ports[i]);
+}
+
+static void
 check_ports(struct ual_checkup *self, const char *name)
 {
 	for (unsigned int i = 0; i < self->pod->host_count; i++) {
-		self->host = &self->pod->hosts[i];
-		if (opens_ports(self->pod, name, self->host))
-			for (unsigned int k = 0; k < self->host->port_count; k++)
-				check_port(self, &self->host->ports[k]);
+		const struct ual_pod_host *host = &self->pod->hosts[i];
+
+		if (!opens_ports(self->pod, name, host))
+			continue;
+		check_path(self, host);
+		if (ual_pod_uses_standby(self->pod, host))
+			check_path(self, host->standby);
+		else if (host->standby != NULL)
+			ual_finding(self, "port", UAL_LEVEL_WARNING,
+				    "no link of host %s has a standby at its other end; give those "
+				    "hosts one too",
+				    host->name);
 	}
 }
 
@@ -156,9 +172,12 @@ ual_doctor_warn_of_routes(const struct ual_pod *pod, const char *name, const cha
 	for (i = 0; i < pod->host_count; i++) {
 		const struct ual_pod_host *host = &pod->hosts[i];
 
-		for (unsigned int k = 0; k < host->port_count; k++)
-			if (host->ports[k].kind == UAL_PORT_PCI && opens_ports(pod, name, host))
-				ual_check_pci_route(&self, &host->ports[k]);
+		if (!opens_ports(pod, name, host))
+			continue;
+		for (; host != NULL; host = host->standby)
+			for (unsigned int k = 0; k < host->port_count; k++)
+				if (host->ports[k].kind == UAL_PORT_PCI)
+					ual_check_pci_route(&self, &host->ports[k]);
 	}
 	json_array_foreach(self.findings, i, finding)
 		ual_log(UAL_LOG_WARNING, "%s; %s",

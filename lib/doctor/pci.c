@@ -275,7 +275,7 @@ ual_check_pci(struct ual_checkup *self, const struct ual_pod_port *port)
 	for (unsigned int rank = 0; rank < queues; rank++)
 		bytes += ual_port_pool_bytes(true, queues, rank);
 	/* The host's links to itself have pools too, which are counted with its first port. */
-	if (port == host->ports && host->accelerators.count > 0)
+	if (port == host->ports && host->path == 0 && host->accelerators.count > 0)
 		bytes += ual_min(workers, host->switch_planes.count) *
 			 ual_port_pool_bytes(false, 1, 0);
 	bytes = ual_align_up(bytes, 1 << 20);

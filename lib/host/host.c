@@ -84,9 +84,8 @@ wire_engine(struct ual_host *host, unsigned int worker, uint64_t now, struct ual
 		.fingerprint = ual_pod_fingerprint(pod),
 	};
 
-	for (unsigned int i = 0; i < host->nic_count; i++)
-		if (host->nics[i].worker == worker)
-			config.max_links += host->nics[i].link_count;
+	for (unsigned int i = 0; i < host->link_count; i++)
+		config.max_links += host->nics[host->links[i].nic].worker == worker;
 	if (getrandom(&config.seed, sizeof(config.seed), 0) != sizeof(config.seed))
 		return ual_error_errno(error, "cannot get random numbers");
 
@@ -169,6 +168,13 @@ add_accel_port(struct ual_host *host, const struct ual_host_link *end,
 	return port->port != NULL ? ual_port_link(port->port) : NULL;
 }
 
+static void
+copy_given_mac(uint8_t mac[UAL_MAC_BYTES], const struct ual_pod_host *peer, unsigned int plane)
+{
+	if (ual_host_mac_applies(peer, ual_pod_host_port(peer, plane)))
+		memcpy(mac, peer->mac, UAL_MAC_BYTES);
+}
+
 static int
 wire_link(struct ual_host *host, struct ual_host_link *end, struct ual_error *error)
 {
@@ -180,8 +186,13 @@ wire_link(struct ual_host *host, struct ual_host_link *end, struct ual_error *er
 		.peer = peer - host->pod->hosts,
 	};
 
-	if (nic->port != NULL && ual_host_mac_applies(peer, ual_pod_host_port(peer, end->plane)))
-		memcpy(config.partner_mac, peer->mac, UAL_MAC_BYTES);
+	if (nic->port != NULL)
+		copy_given_mac(config.partner_mac, peer, end->plane);
+	if (end->standby_nic != end->nic) {
+		config.standby.iface = host->nics[end->standby_nic].iface;
+		config.standby.partner_ip = peer->standby->ip.s_addr;
+		copy_given_mac(config.standby.partner_mac, peer->standby, end->plane);
+	}
 	if (end->local == UAL_SWITCH_ID)
 		end->link = ual_switch_add_port(ual_host_find_plane(host, end->plane)->sw,
 						end->partner, &config);

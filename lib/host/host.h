@@ -58,7 +58,7 @@ struct ual_nic_status {
 struct ual_host_nic {
 	char *name;                       /**< The port's text, and any `peer`; or "loopback". */
 	const struct ual_pod_port *port;  /**< NULL for a loopback. */
-	const struct ual_pod_host *owner; /**< Whose port it is. */
+	const struct ual_pod_host *owner; /**< Whose port it is: a host, or its standby. */
 	/** A memif joins just two hosts, so its port yields a NIC for each peer and plane. */
 	const struct ual_pod_host *peer;
 	unsigned int memif_id; /**< Both ends arrive at the same. */
@@ -123,6 +123,7 @@ struct ual_host_link {
 	uint16_t local;   /**< An accelerator ID or UAL_SWITCH_ID. */
 	uint16_t partner; /**< Likewise. */
 	unsigned int nic;
+	unsigned int standby_nic; /**< That of its second path, or else the same. */
 	struct ual_link *link;
 };
 

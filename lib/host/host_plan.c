@@ -118,14 +118,15 @@ is_point_to_point(const struct ual_pod_port *port)
 /* The switch's host listens, or on a direct link the host that is first in the file. */
 static void
 describe_memif(const struct ual_pod *pod, const struct ual_host_link *end,
-	       const struct ual_pod_host *peer, struct ual_host_nic *nic)
+	       const struct ual_pod_host *self, const struct ual_pod_host *peer,
+	       struct ual_host_nic *nic)
 {
-	nic->memif_server = pod->direct ? nic->owner < peer : end->local == UAL_SWITCH_ID;
+	nic->memif_server = pod->direct ? self < peer : end->local == UAL_SWITCH_ID;
 	if (!is_point_to_point(nic->port))
 		return;
 
-	const struct ual_pod_host *server = nic->memif_server ? nic->owner : peer;
-	const struct ual_pod_host *client = nic->memif_server ? peer : nic->owner;
+	const struct ual_pod_host *server = nic->memif_server ? self : peer;
+	const struct ual_pod_host *client = nic->memif_server ? peer : self;
 	unsigned int rank = (client - pod->hosts) - (client > server);
 
 	nic->peer = peer;
@@ -138,19 +139,24 @@ same_port(const struct ual_host_nic *a, const struct ual_host_nic *b)
 	if (a->port == NULL || b->port == NULL)
 		return a->port == b->port && a->worker == b->worker;
 	return a->port->kind == b->port->kind && strcmp(a->port->device, b->port->device) == 0 &&
-	       a->peer == b->peer && a->memif_id == b->memif_id;
+	       a->peer == b->peer && a->memif_id == b->memif_id && a->owner->path == b->owner->path;
 }
 
 static char *
 nic_name(const struct ual_host_nic *nic, unsigned int plane)
 {
+	const char *role = nic->owner->path != 0 ? " (standby)" : "";
 	char *name;
+	int ret;
 
-	if (nic->peer == NULL)
-		return strdup(nic->port != NULL ? nic->port->text : "loopback");
-	if (asprintf(&name, "%s (%s, plane %u)", nic->port->text, nic->peer->name, plane) < 0)
-		return NULL;
-	return name;
+	if (nic->port == NULL)
+		return strdup("loopback");
+	if (nic->peer != NULL)
+		ret = asprintf(&name, "%s (%s, plane %u)%s", nic->port->text, nic->peer->name,
+			       plane, role);
+	else
+		ret = asprintf(&name, "%s%s", nic->port->text, role);
+	return ret >= 0 ? name : NULL;
 }
 
 /* Returns the index of the NIC, which is added if it is new. */
@@ -184,38 +190,51 @@ intern_nic(struct planner *p, const struct ual_host_nic *nic, unsigned int plane
 	return (int)host->nic_count++;
 }
 
+/* Returns the index of the NIC that carries one path of a link. */
 static int
-add_link(struct planner *p, unsigned int worker, struct ual_host_link end)
+add_path(struct planner *p, unsigned int worker, const struct ual_host_link *end, bool standby)
 {
-	const struct ual_pod_host *peer = ual_host_of_end(p->pod, end.plane, end.partner);
-	struct ual_host_nic nic = {
-		.worker = worker,
-		.owner = ual_host_of_end(p->pod, end.plane, end.local),
-	};
+	const struct ual_pod_host *self = ual_host_of_end(p->pod, end->plane, end->local);
+	const struct ual_pod_host *peer = ual_host_of_end(p->pod, end->plane, end->partner);
+	struct ual_host_nic nic = {.worker = worker, .owner = standby ? self->standby : self};
 
 	if (!is_here(p, peer)) {
-		nic.port = ual_pod_host_port(nic.owner, end.plane);
+		nic.port = ual_pod_host_port(nic.owner, end->plane);
 		if (nic.port == NULL)
 			return ual_error_set(p->error, -EINVAL,
 					     "%s:%u: host %s has no port with which to reach %s; "
 					     "add one, such as port: \"af_packet:eth1\"%s",
-					     p->pod->source, nic.owner->line, nic.owner->name,
-					     peer->name,
+					     p->pod->source, self->line, self->name, peer->name,
 					     peer->external ? "" : ", or use --host " UAL_HOST_ALL);
 		if (ual_pod_require_ip(p->pod, nic.owner, p->error) < 0 ||
-		    ual_pod_require_ip(p->pod, peer, p->error) < 0)
+		    ual_pod_require_ip(p->pod, standby ? peer->standby : peer, p->error) < 0)
 			return -EINVAL;
 		if (nic.port->kind == UAL_PORT_MEMIF)
-			describe_memif(p->pod, &end, peer, &nic);
+			describe_memif(p->pod, end, self, peer, &nic);
 	}
 
-	int index = intern_nic(p, &nic, end.plane);
+	int index = intern_nic(p, &nic, end->plane);
 
-	if (index < 0)
-		return index;
-	end.nic = index;
-	p->host->nics[index].link_count++;
-	p->host->nics[index].planes |= UINT64_C(1) << end.plane;
+	if (index >= 0) {
+		p->host->nics[index].link_count++;
+		p->host->nics[index].planes |= UINT64_C(1) << end->plane;
+	}
+	return index;
+}
+
+static int
+add_link(struct planner *p, unsigned int worker, struct ual_host_link end)
+{
+	unsigned int id = end.local == UAL_SWITCH_ID ? end.partner : end.local;
+	int first = add_path(p, worker, &end, false), second = first;
+
+	if (first >= 0 && p->host->nics[first].port != NULL &&
+	    ual_pod_link_paths(p->pod, id, end.plane) > 1)
+		second = add_path(p, worker, &end, true);
+	if (second < 0)
+		return second;
+	end.nic = first;
+	end.standby_nic = second;
 	p->host->links[p->host->link_count++] = end;
 	return 0;
 }

@@ -3,6 +3,7 @@ lib_sources += files(
   'device.c',
   'event_records.c',
   'events.c',
+  'faults.c',
   'groups.c',
   'host.c',
   'host_call.c',

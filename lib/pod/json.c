@@ -6,6 +6,7 @@
 #include <isa-l/crc64.h>
 #include <stdio.h>
 
+#include "pod/fault_spec.h"
 #include "pod/reader.h"
 
 static json_t *
@@ -60,24 +61,33 @@ address_json(struct in_addr address, unsigned int prefix)
 }
 
 static json_t *
-host_json(const struct ual_pod_host *host)
+put_path(json_t *out, const struct ual_pod_host *host)
 {
 	bool has_mac = ual_pod_host_has_mac(host);
-	json_t *out = json_object();
 	json_t *ports = host->port_count > 1 ? json_array() : json_null();
 
 	for (unsigned int i = 0; i < host->port_count && host->port_count > 1; i++)
 		ports = append(ports, json_string(host->ports[i].text));
+	out = put(out, "port", string_or_null(host->port_count == 1 ? host->ports->text : NULL));
+	out = put(out, "ports", ports);
+	out = put(out, "mac", has_mac ? json_string(ual_format_mac(host->mac).text) : json_null());
+	out = put(out, "ip", address_json(host->ip, host->ip_prefix));
+	return put(out, "gateway", address_json(host->gateway, 0));
+}
+
+static json_t *
+host_json(const struct ual_pod_host *host)
+{
+	json_t *out = json_object();
+
 	out = put(out, "accelerators", ids_json(&host->accelerators));
 	out = put(out, "switch_planes", ids_json(&host->switch_planes));
 	out = put(out, "cores", ids_json(&host->cores));
 	out = put(out, "huge_pages", number_or_null((unsigned int)host->huge_pages));
 	out = put(out, "external", json_boolean(host->external));
-	out = put(out, "port", string_or_null(host->port_count == 1 ? host->ports->text : NULL));
-	out = put(out, "ports", ports);
-	out = put(out, "mac", has_mac ? json_string(ual_format_mac(host->mac).text) : json_null());
-	out = put(out, "ip", address_json(host->ip, host->ip_prefix));
-	out = put(out, "gateway", address_json(host->gateway, 0));
+	out = put_path(out, host);
+	out = put(out, "standby",
+		  host->standby != NULL ? put_path(json_object(), host->standby) : json_null());
 	return put(out, "control", string_or_null(host->control));
 }
 
@@ -133,6 +143,16 @@ groups_json(const struct ual_pod *pod)
 }
 
 static json_t *
+faults_json(const struct ual_pod *pod)
+{
+	json_t *out = json_array();
+
+	for (unsigned int i = 0; i < pod->fault_count; i++)
+		out = append(out, ual_pod_fault_to_json(&pod->faults[i]));
+	return out;
+}
+
+static json_t *
 timeouts_json(const struct ual_pod *pod)
 {
 	json_t *out = json_object();
@@ -163,7 +183,8 @@ ual_pod_to_json(const struct ual_pod *pod)
 	out = put(out, "hosts", hosts_json(pod));
 	out = put(out, "direct", direct_json(pod));
 	out = put(out, "virtual_pods", vpods_json(pod));
-	return put(out, "groups", groups_json(pod));
+	out = put(out, "groups", groups_json(pod));
+	return put(out, "faults", faults_json(pod));
 }
 
 /* Hosts compare fingerprints, so these lists must stay as they are when the pod file gains keys. */

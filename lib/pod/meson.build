@@ -1,4 +1,6 @@
 lib_sources += files(
+  'fault_spec.c',
+  'faults.c',
   'json.c',
   'network.c',
   'pod.c',

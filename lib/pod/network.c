@@ -172,8 +172,8 @@ parse_control(const char *text, struct ual_pod_host *host, struct ual_error *err
 	return 0;
 }
 
-int
-ual_read_network(struct ual_reader *reader, const struct ual_node *map, struct ual_pod_host *host)
+static int
+read_path(struct ual_reader *reader, const struct ual_node *map, struct ual_pod_host *host)
 {
 	static const struct {
 		const char *key;
@@ -200,14 +200,77 @@ ual_read_network(struct ual_reader *reader, const struct ual_node *map, struct u
 	return ret;
 }
 
+/* Sockets are told apart by their address, and any other port by its device. */
+static const struct ual_pod_port *
+shared_port(const struct ual_pod_host *host, const struct ual_pod_host *standby)
+{
+	for (const struct ual_pod_port *a = standby->ports;
+	     a < standby->ports + standby->port_count; a++)
+		for (const struct ual_pod_port *b = host->ports; b < host->ports + host->port_count;
+		     b++)
+			if (a->kind != UAL_PORT_KERNEL_UDP && strcmp(a->device, b->device) == 0)
+				return a;
+	return NULL;
+}
+
+static int
+read_standby(struct ual_reader *reader, const struct ual_node *map, struct ual_pod_host *host,
+	     struct ual_pod_host *standby)
+{
+	static const struct ual_field fields[] = {
+		{.key = "port"}, {.key = "ports"},   {.key = "mac"},
+		{.key = "ip"},   {.key = "gateway"}, {0},
+	};
+	const struct ual_pod_port *shared;
+
+	if (ual_read_expect(reader, map, "standby", UAL_NODE_MAP, "{port: \"af_xdp:eth2\"}") < 0 ||
+	    ual_read_fields(reader, map, "standby", fields) < 0 ||
+	    read_path(reader, map, standby) < 0)
+		return -EINVAL;
+	if (!host->external && (host->port_count == 0 || standby->port_count == 0))
+		return ual_reader_fail(reader, map->line,
+				       "host '%s' needs a port for each of its two paths; give %s "
+				       "one, or remove standby",
+				       host->name,
+				       host->port_count == 0 ? "the host" : "its standby");
+	shared = shared_port(host, standby);
+	if (shared != NULL)
+		return ual_reader_fail(reader, map->line,
+				       "host '%s' has %s on both its paths; give the standby "
+				       "another device",
+				       host->name, shared->device);
+	standby->line = map->line;
+	standby->path = 1;
+	host->standby = standby;
+	return 0;
+}
+
+int
+ual_read_network(struct ual_reader *reader, const struct ual_node *map, struct ual_pod_host *host)
+{
+	const struct ual_node *node = ual_node_get(map, "standby");
+	struct ual_pod_host *standby;
+
+	if (node == NULL)
+		return read_path(reader, map, host);
+	standby = ual_reader_alloc(reader, &reader->pod->blocks, sizeof(*standby));
+	if (standby == NULL)
+		return -ENOMEM;
+	*standby = *host;
+	if (read_path(reader, map, host) < 0)
+		return -EINVAL;
+	return read_standby(reader, node, host, standby);
+}
+
 int
 ual_pod_require_ip(const struct ual_pod *pod, const struct ual_pod_host *host,
 		   struct ual_error *error)
 {
 	if (pod->encapsulation != UAL_ENCAP_UDP || host->ip.s_addr != INADDR_ANY)
 		return 0;
-	return ual_error_set(error, -EINVAL,
-			     "%s:%u: host %s has no ip, which the udp encapsulation needs; give it "
-			     "one, such as 'ip: 10.0.1.2/24'",
-			     pod->source, host->line, host->name);
+	return ual_error_set(
+		error, -EINVAL,
+		"%s:%u: %shost %s has no ip, which the udp encapsulation needs; give it "
+		"one, such as 'ip: 10.0.1.2/24'",
+		pod->source, host->line, host->path != 0 ? "the standby of " : "", host->name);
 }

@@ -80,7 +80,8 @@ parse(const char *text, size_t length, const char *source, struct ual_error *err
 	}
 	pod->source = ual_reader_copy(&reader, &pod->blocks, source, strlen(source));
 	if (pod->source == NULL || ual_read_tree(&reader, text, length) < 0 ||
-	    ual_read_schema(&reader) < 0 || ual_read_wiring(&reader) < 0) {
+	    ual_read_schema(&reader) < 0 || ual_read_wiring(&reader) < 0 ||
+	    ual_read_faults(&reader) < 0) {
 		ual_pod_free(pod);
 		pod = NULL;
 	}
@@ -146,4 +147,30 @@ ual_pod_host_port(const struct ual_pod_host *host, unsigned int plane)
 	if (position < 0 || host->port_count == 0)
 		return NULL;
 	return &host->ports[host->port_count == 1 ? 0 : position];
+}
+
+unsigned int
+ual_pod_link_paths(const struct ual_pod *pod, unsigned int id, unsigned int plane)
+{
+	const struct ual_pod_host *host = ual_pod_accelerator_host(pod, id);
+	const struct ual_pod_host *peer =
+		pod->direct ? ual_pod_accelerator_host(pod, ual_pod_direct_peer(pod, id))
+			    : ual_pod_plane_host(pod, plane);
+
+	return host != peer && host->standby != NULL && peer->standby != NULL ? 2 : 1;
+}
+
+bool
+ual_pod_uses_standby(const struct ual_pod *pod, const struct ual_pod_host *host)
+{
+	for (unsigned int i = 0; i < pod->accelerators.count; i++)
+		for (unsigned int plane = 0; plane < pod->planes; plane++) {
+			unsigned int id = pod->accelerators.id[i];
+
+			if ((ual_pod_accelerator_host(pod, id) == host ||
+			     ual_pod_plane_host(pod, plane) == host) &&
+			    ual_pod_link_paths(pod, id, plane) > 1)
+				return true;
+		}
+	return false;
 }

@@ -75,6 +75,9 @@ struct ual_pod_host {
 	struct in_addr gateway;     /**< Zero unless given. */
 	uint64_t huge_pages;        /**< The page size of its accelerators' memory, or 0. */
 	const char *control;        /**< ADDRESS:PORT, or NULL. */
+	/** The same host as its second Ethernet path sees it, with other ports and addresses. */
+	const struct ual_pod_host *standby;
+	unsigned int path; /**< 1 in such a copy; otherwise 0. */
 };
 
 struct ual_pod_vpod {
@@ -119,6 +122,8 @@ struct ual_pod {
 	unsigned int vpod_count;
 	struct ual_pod_group *groups; /**< Likewise. */
 	unsigned int group_count;
+	struct ual_pod_fault *faults; /**< Likewise. See pod/fault_spec.h. */
+	unsigned int fault_count;
 	struct ual_ids accelerators; /**< Every ID, ascending. Never empty. */
 	bool direct; /**< No switch: each accelerator is wired to one other, on every plane. */
 
@@ -155,6 +160,12 @@ const struct ual_pod_host *ual_pod_find_host(const struct ual_pod *pod, const ch
 
 /** The port that carries a host's links on a plane; NULL if it has no port or no link there. */
 const struct ual_pod_port *ual_pod_host_port(const struct ual_pod_host *host, unsigned int plane);
+
+/** The Ethernet paths of an accelerator's link: 2 if it joins two hosts that have a standby. */
+unsigned int ual_pod_link_paths(const struct ual_pod *pod, unsigned int id, unsigned int plane);
+
+/** Whether any of the host's links has two. */
+bool ual_pod_uses_standby(const struct ual_pod *pod, const struct ual_pod_host *host);
 
 /**
  * Fails if the encapsulation is UDP and the host has no `ip`. That is no fault of the file alone,

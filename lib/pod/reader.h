@@ -1,7 +1,9 @@
 /*
- * Private to lib/pod. A pod file is read in three steps: tree.c turns YAML into nodes, schema.c
- * fills the pod from them with the help of values.c and network.c, and wiring.c checks that its
- * parts agree. Each function here returns 0, or a negative errno with the reader's error set.
+ * Private to lib/pod. A pod file is read in four steps: tree.c turns YAML into nodes, schema.c
+ * fills the pod from them with the help of values.c and network.c, wiring.c checks that its parts
+ * agree, and faults.c adds the faults.
+ *
+ * Each function here returns 0, or a negative errno with the reader's error set.
  */
 #pragma once
 
@@ -51,6 +53,10 @@ int ual_reader_fail(struct ual_reader *reader, unsigned int line, const char *fo
 int ual_read_tree(struct ual_reader *reader, const char *text, size_t length);
 int ual_read_schema(struct ual_reader *reader);
 int ual_read_wiring(struct ual_reader *reader);
+int ual_read_faults(struct ual_reader *reader);
+
+/* 1 or 0 for YAML's words for true and false; otherwise -1. */
+int ual_yaml_truth(const char *text);
 
 /* A mapping's value for a key; NULL if it has none, or a null one. */
 const struct ual_node *ual_node_get(const struct ual_node *map, const char *key);
@@ -87,7 +93,7 @@ int ual_read_value(struct ual_reader *reader, const struct ual_node *node,
 int ual_read_expect(struct ual_reader *reader, const struct ual_node *node, const char *what,
 		    enum ual_node_kind kind, const char *example);
 
-/* Reads a host's `port` or `ports`, and its `mac`, `ip`, `gateway` and `control`. */
+/* Reads a host's `port` or `ports`, and its `mac`, `ip`, `gateway`, `control` and `standby`. */
 int ual_read_network(struct ual_reader *reader, const struct ual_node *map,
 		     struct ual_pod_host *host);
 

@@ -94,6 +94,7 @@ read_host(struct ual_reader *reader, const struct ual_node *node, const char *wh
 		{.key = "mac"},
 		{.key = "ip"},
 		{.key = "gateway"},
+		{.key = "standby"},
 		{.key = "control"},
 		{0},
 	};
@@ -303,6 +304,7 @@ read_settings(struct ual_reader *reader)
 		{.key = "direct"},
 		{.key = "virtual_pods"},
 		{.key = "groups"},
+		{.key = "faults"},
 		{0},
 	};
 

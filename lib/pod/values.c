@@ -23,9 +23,8 @@ ual_read_expect(struct ual_reader *reader, const struct ual_node *node, const ch
 			       example != NULL ? example : "");
 }
 
-/* 1 or 0 for YAML's words for true and false; otherwise -1. */
-static int
-truth(const char *text)
+int
+ual_yaml_truth(const char *text)
 {
 	static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
 
@@ -44,7 +43,7 @@ parse_choice(const char *text, const struct ual_field *field, struct ual_error *
 	for (int i = 0; field->choices[i] != NULL; i++) {
 		/* YAML tools rewrite `off` as `false`. */
 		if (strcasecmp(text, field->choices[i]) == 0 ||
-		    (truth(text) == 0 && truth(field->choices[i]) == 0)) {
+		    (ual_yaml_truth(text) == 0 && ual_yaml_truth(field->choices[i]) == 0)) {
 			*field->choice = i;
 			return 0;
 		}
@@ -69,10 +68,10 @@ parse_scalar(const char *text, const struct ual_field *field, struct ual_error *
 	if (field->ids != NULL)
 		return ual_parse_ids(text, (unsigned int)field->range.max + 1, field->ids, error);
 	if (field->flag != NULL) {
-		if (truth(text) < 0)
+		if (ual_yaml_truth(text) < 0)
 			return ual_error_set(error, -EINVAL,
 					     "unknown value '%.64s'; write true or false", text);
-		*field->flag = truth(text) == 1;
+		*field->flag = ual_yaml_truth(text) == 1;
 		return 0;
 	}
 	ret = ual_parse_within(UAL_NUMBER, text, field->range, &number, error);

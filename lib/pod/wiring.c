@@ -21,6 +21,8 @@ entry_line(const struct ual_reader *reader, const char *section, size_t n, const
 static unsigned int
 host_line(const struct ual_reader *reader, const struct ual_pod_host *host, const char *key)
 {
+	if (host->path != 0)
+		return host->line;
 	return entry_line(reader, "hosts", (size_t)(host - reader->pod->hosts), key);
 }
 
@@ -69,34 +71,60 @@ claim_planes(struct ual_reader *reader, const struct ual_pod_host *host)
 	return 0;
 }
 
+static bool
+same_mac(const struct ual_pod_host *a, const struct ual_pod_host *b)
+{
+	return ual_pod_host_has_mac(a) && memcmp(a->mac, b->mac, UAL_MAC_BYTES) == 0;
+}
+
+static bool
+same_ip(const struct ual_pod_host *a, const struct ual_pod_host *b)
+{
+	return a->ip.s_addr != INADDR_ANY && a->ip.s_addr == b->ip.s_addr;
+}
+
+/* An earlier host or standby that has the same address as `path`, or NULL. */
+static const struct ual_pod_host *
+find_rival(const struct ual_pod *pod, const struct ual_pod_host *path,
+	   bool (*same)(const struct ual_pod_host *a, const struct ual_pod_host *b))
+{
+	for (const struct ual_pod_host *host = pod->hosts;; host++)
+		for (const struct ual_pod_host *other = host; other != NULL;
+		     other = other->standby) {
+			if (other == path)
+				return NULL;
+			if (same(path, other))
+				return other;
+		}
+}
+
 static int
 claim_mac(struct ual_reader *reader, const struct ual_pod_host *host)
 {
-	if (!ual_pod_host_has_mac(host))
-		return 0;
-	for (const struct ual_pod_host *other = reader->pod->hosts; other != host; other++)
-		if (memcmp(host->mac, other->mac, UAL_MAC_BYTES) == 0)
-			return ual_reader_fail(reader, host_line(reader, host, "mac"),
-					       "mac %s is used twice, by '%s' and by '%s' (line "
-					       "%u); give each host its own",
-					       ual_format_mac(host->mac).text, host->name,
-					       other->name, host_line(reader, other, "mac"));
-	return 0;
+	const struct ual_pod_host *other = find_rival(reader->pod, host, same_mac);
+
+	if (other != NULL)
+		return ual_reader_fail(reader, host_line(reader, host, "mac"),
+				       "mac %s is used twice, by '%s' and by '%s' (line %u); give "
+				       "each %s its own",
+				       ual_format_mac(host->mac).text, host->name, other->name,
+				       host_line(reader, other, "mac"),
+				       host->path + other->path != 0 ? "path" : "host");
+	return host->standby != NULL ? claim_mac(reader, host->standby) : 0;
 }
 
 static int
 claim_ip(struct ual_reader *reader, const struct ual_pod_host *host)
 {
-	if (host->ip.s_addr == INADDR_ANY)
-		return 0;
-	for (const struct ual_pod_host *other = reader->pod->hosts; other != host; other++)
-		if (host->ip.s_addr == other->ip.s_addr)
-			return ual_reader_fail(reader, host_line(reader, host, "ip"),
-					       "one ip is used twice, by '%s' and by '%s' (line "
-					       "%u); give each host its own",
-					       host->name, other->name,
-					       host_line(reader, other, "ip"));
-	return 0;
+	const struct ual_pod_host *other = find_rival(reader->pod, host, same_ip);
+
+	if (other != NULL)
+		return ual_reader_fail(reader, host_line(reader, host, "ip"),
+				       "one ip is used twice, by '%s' and by '%s' (line %u); give "
+				       "each %s its own",
+				       host->name, other->name, host_line(reader, other, "ip"),
+				       host->path + other->path != 0 ? "path" : "host");
+	return host->standby != NULL ? claim_ip(reader, host->standby) : 0;
 }
 
 /* A kernel_udp port implies the encapsulation, unless the file says otherwise. */
@@ -115,7 +143,7 @@ settle_encapsulation(struct ual_reader *reader, const struct ual_pod_host *host)
 					       host->name, host->line);
 		reader->pod->encapsulation = UAL_ENCAP_UDP;
 	}
-	return 0;
+	return host->standby != NULL ? settle_encapsulation(reader, host->standby) : 0;
 }
 
 static int

@@ -30,6 +30,12 @@ static const struct unit time_units[] = {
 	{"us usec \u00b5s \u03bcs", UAL_US},  {"ns nsec", 1},
 };
 
+static const struct unit rate_units[] = {
+	{"Tb/s Tbps Tbit/s Tbit T", 1000000},
+	{"Gb/s Gbps Gbit/s Gbit G", 1000},
+	{"Mb/s Mbps Mbit/s Mbit M", 1},
+};
+
 /* Also skips the no-break spaces that come with text pasted from documents. */
 static const char *
 skip_blanks(const char *text)
@@ -157,6 +163,15 @@ ual_parse_duration(const char *text, uint64_t *ns, struct ual_error *error)
 		       "one such as 100us, 250ms, 1.5s or 2min", error);
 }
 
+int
+ual_parse_rate(const char *text, uint64_t *mbps, struct ual_error *error)
+{
+	bool in_bytes = strchr(text, 'B') != NULL;
+
+	return explain(in_bytes ? -EINVAL : scan_quantity(text, rate_units, 0, mbps), text, "rate",
+		       "whole megabits a second with a unit, such as 100Mb/s or 2.5Gb/s", error);
+}
+
 static struct ual_text
 format_number(uint64_t value)
 {
@@ -177,6 +192,7 @@ ual_parse_within(enum ual_quantity kind, const char *text, struct ual_range rang
 		[UAL_NUMBER] = {ual_parse_number, format_number},
 		[UAL_SIZE] = {ual_parse_size, ual_format_size},
 		[UAL_DURATION] = {ual_parse_duration, ual_format_duration},
+		[UAL_RATE] = {ual_parse_rate, ual_format_rate},
 	};
 	uint64_t parsed = 0;
 	int ret = kinds[kind].parse(text, &parsed, error);
@@ -332,6 +348,12 @@ struct ual_text
 ual_format_duration(uint64_t ns)
 {
 	return ns == 0 ? (struct ual_text){"0s"} : format_quantity(ns, time_units);
+}
+
+struct ual_text
+ual_format_rate(uint64_t mbps)
+{
+	return format_quantity(mbps, rate_units);
 }
 
 struct ual_text

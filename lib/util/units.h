@@ -21,10 +21,14 @@ int ual_parse_size(const char *text, uint64_t *bytes, struct ual_error *error);
 /** 100us, 250 ms, 1.5s, 2min, 1h. A bare number is seconds. */
 int ual_parse_duration(const char *text, uint64_t *ns, struct ual_error *error);
 
+/** 100Mb/s, 2.5Gb/s, 25Gbps: bits, in powers of 1000. The unit is required. */
+int ual_parse_rate(const char *text, uint64_t *mbps, struct ual_error *error);
+
 enum ual_quantity {
 	UAL_NUMBER,
 	UAL_SIZE,
 	UAL_DURATION,
+	UAL_RATE,
 };
 
 struct ual_range {
@@ -32,7 +36,7 @@ struct ual_range {
 	uint64_t max;
 };
 
-/** Any of those three, refusing a value outside the range. */
+/** Any of those four, refusing a value outside the range. */
 int ual_parse_within(enum ual_quantity kind, const char *text, struct ual_range range,
 		     uint64_t *value, struct ual_error *error);
 
@@ -64,6 +68,7 @@ struct ual_text {
 /* These are exact, in the largest unit that divides the value: "256MiB", "1500B", "1500ms". */
 struct ual_text ual_format_size(uint64_t bytes);
 struct ual_text ual_format_duration(uint64_t ns);
+struct ual_text ual_format_rate(uint64_t mbps);
 struct ual_text ual_format_mac(const uint8_t mac[6]);
 
 /** "0-3,8", or "none". A list too long for the text ends in "...". */

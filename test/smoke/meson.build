@@ -8,6 +8,7 @@ smoke_tests = [
   'control',
   'docs',
   'doctor',
+  'faults',
   'hop',
   'kernel_ports',
   'mistakes',
@@ -17,6 +18,7 @@ smoke_tests = [
   'recover',
   'run',
   'scale',
+  'standby',
   'top',
   'transfer',
   'workers',
@@ -27,6 +29,7 @@ if get_option('b_sanitize') == 'none'
   smoke_tests += 'install'
 endif
 
+add_driver = executable('add_driver', 'add_driver.c', dependencies: lib_ual)
 reduce_driver = executable('reduce_driver', 'reduce_driver.c', dependencies: lib_ual)
 odd_port = shared_module('odd_port', 'odd_port.c',
   dependencies: dpdk.partial_dependency(compile_args: true, includes: true))
@@ -39,7 +42,7 @@ foreach name : smoke_tests
     args: ['-B', '-m', 'pytest', '-q', '-rs', '-p', 'no:cacheprovider',
       files('test_@0@.py'.format(name))],
     env: {'UALPOD': ualpod.full_path(), 'PYTEST_DISABLE_PLUGIN_AUTOLOAD': '1'},
-    depends: [ualpod, example_hello, reduce_driver, odd_port, man_pages],
+    depends: [ualpod, example_hello, add_driver, reduce_driver, odd_port, man_pages],
     suite: 'smoke', timeout: 600)
 endforeach
 

@@ -13,7 +13,7 @@ import pytest
 from harness import ROOT, TIMEOUT
 
 sys.path.append(str(ROOT / "scripts"))
-from namespace_pod import INTERFACE, Network  # noqa: E402
+from namespace_pod import INTERFACE, OWN_SYSFS, Network  # noqa: E402, F401
 
 REAL_INTERFACES = os.environ.get("UALPOD_TEST_INTERFACE", "").replace(",", " ").split()
 

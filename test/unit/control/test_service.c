@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "control/service.h"
+#include "host/events.h"
 #include "pod/pod.h"
 #include "util/json.h"
 
@@ -123,9 +124,32 @@ Test(service, refuses_wrong_parameters)
 	cr_assert_eq(CALL(user, "alloc", "'bytes':1"), ENOTCONN);
 }
 
+Test(service, a_fault_is_read_back_and_logged)
+{
+	cr_assert_eq(CALL(admin, "fault.set", "'loss':[1]"), EINVAL);
+	cr_assert_eq(CALL(admin, "fault.set", "'delay_ns':-1"), EINVAL);
+	cr_assert_eq(CALL(admin, "fault.set", "'down':true,'direction':1"), EINVAL);
+	cr_assert_eq(CALL(admin, "fault.set", "'planes':[1],'loss':0.5,'delay':'2us'"), 0);
+	cr_assert_eq(CALL(admin, "fault.clear", "'accelerators':[5]"), 0);
+	cr_assert_eq(CALL(user, "fault.list", ""), 0);
+	expect("faults", "[{'accelerators':[2,6],'planes':[1],'direction':'both','loss':0.5,"
+			 "'delay_ns':2000}]");
+
+	json_t *log = ual_host_events(host, 0, 100), *events = json_object_get(log, "events");
+	size_t count = json_array_size(events);
+
+	cr_expect_str_eq(ual_json_text(json_array_get(events, count - 2), "event"), "fault_set");
+	cr_expect_str_eq(ual_json_text(json_array_get(events, count - 1), "event"),
+			 "fault_cleared");
+	json_decref(log);
+}
+
 Test(service, only_an_administrator_changes_the_pod)
 {
 	cr_assert_eq(CALL(user, "route.set", "'deny':true"), EPERM);
+	cr_assert_eq(CALL(user, "fault.set", "'down':true"), EPERM);
+	cr_assert_eq(CALL(user, "fault.clear", ""), EPERM);
+	cr_assert_eq(CALL(user, "fault.reset_switch", ""), EPERM);
 	cr_assert_eq(CALL(user, "export.add", "'accelerator':2,'addr':0,'bytes':1"), EPERM);
 	cr_assert_eq(CALL(user, "export.remove", "'accelerator':2,'addr':0,'bytes':1"), EPERM);
 

@@ -1,0 +1,236 @@
+/* ualpod fault set|clear|list|reset-switch: faults on the links of a running daemon. */
+#include <stdio.h>
+
+#include "commands.h"
+#include "pod/fault_spec.h"
+#include "socket.h"
+
+/* What the subcommands share. */
+struct request {
+	const char *socket;
+	struct ual_ids accelerators;
+	struct ual_ids planes;
+	int direction;
+	bool json;
+};
+
+/* clang-format off */
+#define PLANE_OPTION(request) \
+	{"planes", .ids = &(request).planes, .max = UAL_POD_MAX_PLANES - 1, \
+	 .help = "on these planes; default: all"}
+
+#define LINK_OPTIONS(request) \
+	{"accelerators", .ids = &(request).accelerators, .max = UAL_MAX_ACCELERATORS - 1, \
+	 .help = "the links of these accelerators; default: all"}, \
+	PLANE_OPTION(request), \
+	{"direction", .choice = &(request).direction, .choices = ual_direction_names, \
+	 .help = "as the accelerator sees it; default: both"}
+
+#define DAEMON_OPTIONS(request) \
+	{"json", .flag = &(request).json, .help = "print the result as JSON"}, \
+	SOCKET_OPTION(&(request).socket)
+/* clang-format on */
+
+static json_t *
+optional(const struct ual_ids *ids)
+{
+	return ids->count != 0 ? ual_json_ids(ids) : NULL;
+}
+
+static json_t *
+links(const struct request *request)
+{
+	return json_pack("{so* so* ss}", "accelerators", optional(&request->accelerators), "planes",
+			 optional(&request->planes), "direction",
+			 ual_direction_names[request->direction]);
+}
+
+static int
+finish(struct request *request, int status)
+{
+	ual_ids_free(&request->accelerators);
+	ual_ids_free(&request->planes);
+	return status;
+}
+
+/* Calls a method, and prints the faults in force if it answers with them. */
+static int
+call(const struct request *request, const char *method, json_t *params)
+{
+	json_t *result, *faults, *fault;
+	size_t i;
+	int status = socket_request(request->socket, method, params, &result);
+
+	if (status != CLI_DONE)
+		return status;
+	if (request->json)
+		return cli_print_json(result);
+	faults = json_object_get(result, "faults");
+	json_array_foreach(faults, i, fault)
+		puts(ual_fault_describe(fault).text);
+	if (faults != NULL && json_array_size(faults) == 0)
+		puts("no faults");
+	json_decref(result);
+	return CLI_DONE;
+}
+
+/* Each setting but the two flags, as the user wrote it. */
+struct texts {
+	const char *loss, *burst, *duplicate, *reorder, *bit_errors, *delay, *jitter, *rate;
+	const char *poison, *path, *seed;
+};
+
+static int
+set(const struct request *request, const struct texts *texts, struct ual_fault settings,
+    uint64_t duration)
+{
+	const struct {
+		const char *option, *key, *text;
+	} given[] = {
+		{"loss", "loss", texts->loss},
+		{"burst", "burst", texts->burst},
+		{"duplicate", "duplicate", texts->duplicate},
+		{"reorder", "reorder", texts->reorder},
+		{"bit-errors", "bit_errors", texts->bit_errors},
+		{"delay", "delay", texts->delay},
+		{"jitter", "jitter", texts->jitter},
+		{"rate", "rate", texts->rate},
+		{"poison", "poison", texts->poison},
+		{"path", "path", texts->path},
+		{"seed", "seed", texts->seed},
+	};
+	struct ual_error error;
+	json_t *params;
+
+	for (size_t i = 0; i < UAL_DIM(given); i++)
+		if (given[i].text != NULL &&
+		    ual_fault_parse(&settings, given[i].key, given[i].text, &error) < 0)
+			return cli_usage_error("--%s: %s", given[i].option, error.message);
+	if (ual_fault_check(&settings, &error) < 0)
+		return cli_usage_error("%s", error.message);
+
+	params = ual_pod_fault_to_json(&(struct ual_pod_fault){.settings = settings});
+	json_object_del(params, "accelerators");
+	json_object_del(params, "planes");
+	json_object_update_new(params, links(request));
+	if (duration != 0)
+		json_object_set_new(params, "duration_ns", json_integer((json_int_t)duration));
+	return call(request, "fault.set", params);
+}
+
+static int
+fault_set(int argc, char **argv)
+{
+	static const struct cli_usage usage = {
+		"Replaces the fault on some links, and prints the faults in force.\n"
+		"A chance is 0 to 1, or a percentage. The same seed picks the same frames.",
+		"ualpod fault set --accelerators 1 --loss 1% --burst 4 --seed 7\n"
+		"ualpod fault set --planes 0 --down --for 2s",
+	};
+	struct ual_fault flags = {0};
+	struct request request = {0};
+	struct texts texts = {0};
+	uint64_t duration = 0;
+	const struct cli_option options[] = {
+		LINK_OPTIONS(request),
+		{"loss", .string = &texts.loss, .value = "CHANCE", .help = "lose frames"},
+		{"burst", .string = &texts.burst, .value = "FRAMES",
+		 .help = "lose this many in a row, on average"},
+		{"duplicate", .string = &texts.duplicate, .value = "CHANCE",
+		 .help = "deliver frames twice"},
+		{"reorder", .string = &texts.reorder, .value = "CHANCE",
+		 .help = "hold frames back while others pass"},
+		{"bit-errors", .string = &texts.bit_errors, .value = "CHANCE",
+		 .help = "flip bits of flits; the chance is for each bit"},
+		{"delay", .string = &texts.delay, .value = "TIME", .help = "delay every frame"},
+		{"jitter", .string = &texts.jitter, .value = "TIME",
+		 .help = "and by up to this much more, in order"},
+		{"rate", .string = &texts.rate, .value = "RATE",
+		 .help = "cap each link's rate, as in 25Gb/s"},
+		{"poison", .string = &texts.poison, .value = "CHANCE",
+		 .help = "poison transactions that carry data"},
+		{"down", .flag = &flags.down, .help = "hold the links down"},
+		{"stall", .flag = &flags.stall,
+		 .help = "keep the links up, but take and make no transaction"},
+		{"path", .string = &texts.path, .value = "0|1",
+		 .help = "only on this Ethernet path; 1 is the standby"},
+		{"seed", .string = &texts.seed, .value = "N", .help = "for the chances; default 0"},
+		{"for", .duration = &duration, .min = UAL_MS, .max = UAL_FAULT_MAX_DURATION,
+		 .help = "then put back what was there before; default: until cleared"},
+		DAEMON_OPTIONS(request),
+		{0},
+	};
+	int status = cli_parse(argc, argv, &usage, options);
+
+	if (status == CLI_CONTINUE)
+		status = set(&request, &texts, flags, duration);
+	return finish(&request, status);
+}
+
+static int
+fault_clear(int argc, char **argv)
+{
+	static const struct cli_usage usage = {
+		"Removes this daemon's faults from some links, the pod file's too, and prints the "
+		"rest.",
+		"ualpod fault clear --accelerators 1",
+	};
+	struct request request = {0};
+	const struct cli_option options[] = {LINK_OPTIONS(request), DAEMON_OPTIONS(request), {0}};
+	int status = cli_parse(argc, argv, &usage, options);
+
+	if (status == CLI_CONTINUE)
+		status = call(&request, "fault.clear", links(&request));
+	return finish(&request, status);
+}
+
+static int
+fault_list(int argc, char **argv)
+{
+	static const struct cli_usage usage = {
+		"Prints the faults that this daemon applies.",
+		"ualpod fault list --json",
+	};
+	struct request request = {0};
+	const struct cli_option options[] = {DAEMON_OPTIONS(request), {0}};
+	int status = cli_parse(argc, argv, &usage, options);
+
+	return status == CLI_CONTINUE ? call(&request, "fault.list", NULL) : status;
+}
+
+static int
+fault_reset_switch(int argc, char **argv)
+{
+	static const struct cli_usage usage = {
+		"Resets every link of a daemon's switch planes at once. What was open on them "
+		"fails,\n"
+		"and the links come up again. Routes and groups stay.",
+		"ualpod fault reset-switch --planes 0",
+	};
+	struct request request = {0};
+	const struct cli_option options[] = {PLANE_OPTION(request), DAEMON_OPTIONS(request), {0}};
+	int status = cli_parse(argc, argv, &usage, options);
+
+	if (status == CLI_CONTINUE)
+		status = call(&request, "fault.reset_switch",
+			      json_pack("{so*}", "planes", optional(&request.planes)));
+	return finish(&request, status);
+}
+
+int
+cmd_fault(int argc, char **argv)
+{
+	static const struct cli_command commands[] = {
+		{"set", fault_set, "damage, slow or stop some links"},
+		{"clear", fault_clear, "remove faults"},
+		{"list", fault_list, "print the faults in force"},
+		{"reset-switch", fault_reset_switch, "reset every link of a switch plane"},
+		{0},
+	};
+	static const struct cli_usage usage = {
+		"Injects faults into the links of a running daemon.",
+		"ualpod fault set --accelerators 1 --loss 1% --for 10s",
+	};
+
+	return cli_dispatch(argc, argv, &usage, commands);
+}
