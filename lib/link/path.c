@@ -116,8 +116,10 @@ ual_link_watch_path(struct ual_link *link)
 	bool silent = now - ual_max(life->heard_at, link->path_at) >= SILENCE(keep_alive);
 	bool stuck = ual_dl_unacked(&link->dl.replay) > 0 &&
 		     now - ual_max(life->progress_at, link->path_at) >= PATIENCE(keep_alive);
+	/* The partner is still heard on a path that an injected fault holds down. */
+	bool barred = link->paths[link->path].holds & 1U << UAL_HOLD_FAULT;
 
-	if (silent || stuck)
+	if (silent || stuck || barred)
 		lead(link);
 	else if (ual_carrier_locked(&link->carrier) && ual_address_is_group(&link->carrier.partner))
 		ual_carrier_poll(&link->carrier, now);

@@ -13,9 +13,10 @@ SECOND = "eth1"
 HOSTS = {"spine": "switch_planes: 0", "node0": "accelerators: 0", "node1": "accelerators: 1"}
 
 
-def pod_file(udp=False):
+def pod_file(udp=False, link_timeout="10s"):
     """node1 has only one path."""
-    lines = ["timeouts: {link: 10s, transaction: 60s}", *["encapsulation: udp"] * udp, "hosts:"]
+    lines = [f"timeouts: {{link: {link_timeout}, transaction: 60s}}",
+             *["encapsulation: udp"] * udp, "hosts:"]
     for number, (name, role) in enumerate(HOSTS.items(), 1):
         first, second = (f'port: "af_packet:{interface}"' + f", ip: 10.77.{net}.{number}/24" * udp
                          for net, interface in enumerate((INTERFACE, SECOND)))
@@ -95,6 +96,15 @@ def test_cutting_the_active_path_leaves_the_exact_count(ualpod, testbed, udp):
     assert link_to(node0, 0)["counters"]["path_changes"] >= 4
     for daemon in daemons:
         assert {link["counters"]["link_downs"] for link in daemon.json("status")["links"]} == {0}
+
+
+def test_a_link_comes_up_with_its_first_path_dead_at_both_ends(ualpod, testbed):
+    names = ("spine", "node0")
+    testbed.hub.ip(*(f"link set dev {name} down" for name in names))
+    _, node0 = (ualpod.start(pod_file(link_timeout="1s"), name, prefix=testbed.hosts[name].prefix)
+                for name in names)
+    [link] = node0.wait_links()["links"]
+    assert link["path"] == 1
 
 
 def test_doctor_checks_the_standby(ualpod, testbed):
