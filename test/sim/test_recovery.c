@@ -1,4 +1,5 @@
 /* Both recovery modes: what a fault stops, what it spares, and how the pod goes on. */
+#include "engine/event.h"
 #include "sim/check.h"
 #include "sim/job.h"
 
@@ -214,6 +215,24 @@ Test(spec, a_direct_link_drops_at_both_ends)
 	bounce(0, 0);
 	CHECK_EQ(at_accel(0, 0) & at_accel(1, 0), DROPPING);
 	recover_and_finish();
+}
+
+Test(spec, each_mode_is_logged_once)
+{
+	static struct ual_event records[UAL_EVENT_CAPACITY(1)];
+	struct ual_event_buffer events = {.records = records};
+	unsigned int seen[UAL_EVENT_KIND_COUNT] = {0};
+
+	start_spec((struct sim_config){0});
+	bounce(0, 0);
+	recover(2);
+	ual_engine_take_events(sim->accel[0].host->engine, &events);
+	for (unsigned int i = 0; i < events.count; i++)
+		seen[records[i].kind]++;
+	CHECK_EQ(seen[UAL_EVENT_DROP_MODE], 1);
+	CHECK_EQ(seen[UAL_EVENT_ISOLATED], 1);
+	CHECK_EQ(seen[UAL_EVENT_RECOVERED], 1);
+	finish(sim);
 }
 
 Test(automatic, an_answer_that_outlasts_the_drain_completes_no_reused_tag)
