@@ -1,7 +1,8 @@
 /*
- * Control messages, over socket pairs, to a host whose worker takes turns between the steps.
+ * Control messages, over socket pairs, to a host whose worker may take turns between the steps.
  *
  * A step is a byte that chooses a connection, and then text for it. With no text, it hangs up.
+ * The byte's top bit lets the worker run afterwards, which costs more than most requests.
  */
 #include <fcntl.h>
 #include <sys/prctl.h>
@@ -14,6 +15,7 @@
 #define CALLERS 3 /* The first is no administrator. */
 #define MAX_STEPS 32
 #define MAX_DESCRIPTORS 48
+#define THEN_RUN 0x80
 #define TURNS 4
 
 static const char pod_file[] =
@@ -155,13 +157,14 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	start();
 	for (unsigned int i = 0; i < MAX_STEPS && fuzz_next_step(&input, &step); i++) {
-		unsigned int index = fuzz_u8(&step) % CALLERS;
+		unsigned int choice = fuzz_u8(&step), index = (choice & ~THEN_RUN) % CALLERS;
 
 		if (step.size > 0)
 			say(&callers[index], index > 0, &step);
 		else
 			hang_up(&callers[index]);
-		take_turns();
+		if (choice & THEN_RUN)
+			take_turns();
 	}
 	for (unsigned int index = 0; index < CALLERS; index++)
 		hang_up(&callers[index]);

@@ -12,7 +12,7 @@
 #define OPEN_BYTES (SCENE_MEMORY - SCENE_GUARDED)
 
 /* The default release takes longer to announce than most inputs take to play, so it is rare. */
-#define DEFAULT_CREDITS UINT8_MAX
+#define DEFAULT_CREDITS 15
 
 static const struct ual_tl_config tl_configs[] = {
 	{.release.of[UAL_TL_POOL] = {{48, 192}, {48, 192}}},
@@ -48,10 +48,10 @@ void
 scene_begin(struct scene *scene, struct fuzz_input *input, unsigned int planes, uint64_t raw)
 {
 	static const uint16_t members[] = {0, 1, 2};
-	unsigned int options = fuzz_u8(input);
+	unsigned int options = fuzz_u16(input);
 	struct sim *sim;
 
-	tl_choice = fuzz_u8(input);
+	tl_choice = (options & SCENE_TL) >> 8;
 	/* Zeroing a huge page for each pool would take most of the time. */
 	prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
 	ual_isa_level = ual_isa_best() - ual_min((options & SCENE_ISA) >> 6, ual_isa_best());
@@ -62,6 +62,8 @@ scene_begin(struct scene *scene, struct fuzz_input *input, unsigned int planes, 
 		.planes_per_host = planes,
 		.direct = options & SCENE_DIRECT,
 		.discover = options & SCENE_DISCOVER,
+		.standby = options & SCENE_STANDBY,
+		.spec_recovery = options & SCENE_SPEC_RECOVERY,
 		.raw = raw,
 		.memory = SCENE_MEMORY,
 		.guarded_bytes = SCENE_GUARDED,
@@ -146,17 +148,20 @@ step_post(struct scene *scene, struct fuzz_input *step)
 }
 
 static void
-flap(struct sim_host *host)
+flap(struct sim_host *host, bool standby_too)
 {
-	sim_wake(host);
-	ual_iface_set_up(host->iface, false);
-	ual_iface_set_up(host->iface, true);
+	for (unsigned int up = 0; up < 2; up++) {
+		sim_wake(host);
+		ual_iface_set_up(host->iface, up);
+		if (standby_too && host->standby_iface != NULL)
+			ual_iface_set_up(host->standby_iface, up);
+	}
 }
 
 static void
 step_flap(struct scene *scene, struct fuzz_input *step)
 {
-	flap(scene_host(scene, step));
+	flap(scene_host(scene, step), false);
 }
 
 static void
@@ -183,6 +188,37 @@ scene_play(struct scene *scene, struct fuzz_input *input, scene_step_fn *const *
 		(kind < SCENE_STEPS ? common[kind] : own[kind - SCENE_STEPS])(scene, &step);
 	}
 	scene_run(scene, 100 * UAL_US);
+}
+
+/* Returns whether any port is busy. */
+static bool
+take_recovery_step(struct sim *sim, enum ual_recovery_step step)
+{
+	bool busy = false;
+
+	for (unsigned int i = 0; i < sim->host_count; i++)
+		sim_wake(&sim->host[i]);
+	for (unsigned int id = 0; id < sim->config.accelerators; id++) {
+		for (unsigned int plane = 0; plane < sim->config.planes; plane++) {
+			if (sim->accel[id].port[plane].port != NULL)
+				busy |= ual_port_recover(sim->accel[id].port[plane].port, step);
+			if (!sim->config.direct)
+				busy |= ual_switch_recover(sim->plane[plane].sw, id, step);
+		}
+	}
+	return busy;
+}
+
+static void
+recover(struct sim *sim)
+{
+	for (unsigned int tries = 0; take_recovery_step(sim, UAL_RECOVER_STOP); tries++) {
+		FUZZ_CHECK(tries < 1000);
+		sim_run(sim, 10 * UAL_MS);
+	}
+	take_recovery_step(sim, UAL_RECOVER_RESET);
+	FUZZ_CHECK(SIM_RUN_UNTIL(sim, sim_all_up(sim), SIM_PATIENCE));
+	take_recovery_step(sim, UAL_RECOVER_RESUME);
 }
 
 static bool
@@ -215,8 +251,10 @@ scene_end(struct scene *scene)
 
 	for (struct sim_host *host = sim->host; host < sim->host + sim->host_count; host++) {
 		sim_stall(host, false);
-		flap(host);
+		flap(host, true);
 	}
+	if (sim->config.spec_recovery)
+		recover(sim);
 	FUZZ_CHECK(SIM_RUN_UNTIL(sim, settled(sim), SIM_PATIENCE));
 	for (unsigned int id = 1; id < sim->config.accelerators && !scene->impersonated; id++)
 		FUZZ_CHECK(memcmp(sim->accel[id].memory + OPEN_BYTES, zeros, sizeof(zeros)) == 0);

@@ -2,8 +2,7 @@
  * The simulated pod that the frame, TL and queue fuzzers disturb. Each input gets a new one.
  *
  * It has three accelerators on a switch, where group 0 holds them all and group 1 the first two;
- * or two accelerators on a direct link. An input's first byte chooses, by enum scene_option. Its
- * second chooses the credits and the TL's other settings.
+ * or two accelerators on a direct link. An input's first two bytes are enum scene_option.
  */
 #pragma once
 
@@ -22,6 +21,9 @@ enum scene_option {
 	SCENE_SMALL_MTU = 0x10,
 	SCENE_COLD = 0x20, /**< The steps begin before the links are up. */
 	SCENE_ISA = 0xc0,  /**< How many levels below the CPU's best vector code. */
+	SCENE_TL = 0xf00,  /**< Which credits and other settings the TL has. */
+	SCENE_STANDBY = 0x1000,
+	SCENE_SPEC_RECOVERY = 0x2000,
 };
 
 /** A step's first byte. Each fuzzer numbers its own steps from SCENE_STEPS. */
@@ -38,13 +40,14 @@ struct scene {
 	struct sim *sim;
 	struct sim_op op[SCENE_OPS];
 	unsigned int op_count;
-	/** The input has spoken in the name of others than accelerator 0, who may write anywhere. */
+	/** The input has spoken in the name of others than accelerator 0, who may write anywhere.
+	 */
 	bool impersonated;
 };
 
 typedef void scene_step_fn(struct scene *scene, struct fuzz_input *step);
 
-/** Takes the input's first two bytes. `planes` and `raw` are as in struct sim_config. */
+/** Takes the input's options. `planes` and `raw` are as in struct sim_config. */
 void scene_begin(struct scene *scene, struct fuzz_input *input, unsigned int planes, uint64_t raw);
 
 /** Plays the rest of the input, with `own` as the fuzzer's `count` kinds of step. */
@@ -58,7 +61,7 @@ void scene_run(struct scene *scene, uint64_t duration);
 struct sim_host *scene_host(const struct scene *scene, struct fuzz_input *step);
 
 /**
- * Resets every link, and destroys the pod. Aborts unless every operation ended, no buffer leaked,
- * guarded memory is untouched, and the pod carries data again.
+ * Resets or recovers every link, and destroys the pod. Aborts unless every operation ended, no
+ * buffer leaked, guarded memory is untouched, and the pod carries data again.
  */
 void scene_end(struct scene *scene);

@@ -14,6 +14,7 @@ SEPARATOR = b"STEP"
 
 # As in scene.h.
 DIRECT, VLAN, UDP, DISCOVER, SMALL_MTU, COLD, AVX2, PLAIN = (1 << bit for bit in range(8))
+STANDBY, SPEC_RECOVERY = 0x1000, 0x2000
 WAIT, OPERATE, POST, FLAP, STALL, OWN = range(6)
 PUT, GET, ATOMIC, PING = range(4)
 FETCH, INLINE, GROUP = 1, 2, 4
@@ -24,7 +25,7 @@ def step(layout, *values, rest=b""):
 
 
 def scene(options, *steps, tl=0):
-    return bytes([options, tl]) + SEPARATOR.join(steps)
+    return step("H", options | tl << 8) + SEPARATOR.join(steps)
 
 
 def wait(log_us=6):
@@ -53,14 +54,15 @@ def frames():
         wire = bytes.fromhex(frame["outer"] + frame["header"] + "".join(frame["units"]))
         options = {b"\x08\x00": UDP, b"\x81\x00": VLAN}.get(wire[12:14], 0)
         yield scene(options, step("BBB", make_up, 2, 0, rest=wire))
-    for options in 0, DIRECT | PLAIN, VLAN | SMALL_MTU | AVX2, UDP | DISCOVER, VLAN | UDP:
+    for options in (SPEC_RECOVERY, DIRECT | PLAIN, VLAN | SMALL_MTU | AVX2, UDP | DISCOVER,
+                    VLAN | UDP | STANDBY):
         for host in 0, 2:
             changes = [step("BBBBH", change, host, skip, 0, 0, rest=step("HBB", 50, 1, 1))
                        for skip in (0, 1)]
             yield scene(options | COLD, *changes, wait(10))
             yield scene(options, operate(0, PUT, 1, size=9000), operate(1, GET, 0), post(3),
                         *changes, wait())
-            yield scene(options, step("BBBBBB", forge, host, 0, 0, 0, 2, rest=step("HBB", 105, 1, 1)))
+            yield scene(options, step("BBBBBBHBB", forge, host, 0, 0, 0, 2, 105, 1, 1))
 
 
 def tl():
@@ -80,10 +82,11 @@ def tl():
     for cmd in 0x03, 0x28, 0x29, 0x2A, 0x30, 0x32:
         yield scene(0, ask(cmd, 1), wait())
         yield scene(DIRECT, ask(cmd, 1), operate(1, cmd % 4, 0), *answers)
-    for settings in 1, 2, 3, 4, 5, 255:
+    for settings in 1, 2, 3, 4, 5, 15:
         yield scene(0, ask(0x28, 1), operate(1, GET, 0), *answers, tl=settings)
     for cmd in 0x08, 0x2C, 0x3C:
         yield scene(0, ask(cmd, 0), *answers)
+        yield scene(SPEC_RECOVERY, ask(cmd, 0), operate(1, PUT, 0), wait(17))
     for kind in range(6):
         yield scene(0, ask(0x2D, 0, job(kind)), post(kind), *answers, wait())
     for opcode in PUT, GET, ATOMIC:
@@ -113,7 +116,7 @@ def queues():
         yield scene(0, entry(4, 0, 0, job(kind)), post(kind, 0b110), wait())
     small = step("5Q", 4096, 8, 0, 0, 0)
     yield scene(0, entry(PUT, 0, 1, small, 6), wait(1), step("BB", die, 0))
-    yield scene(0, entry(PUT, 0, 1, small, 12), wait(), tl=255)
+    yield scene(0, entry(PUT, 0, 1, small, 12), wait(), tl=15)
     yield scene(0, step("BBHI", scribble, 0, 0, 3), step("BBHI", scribble, 0, 16, 1), wait())
 
 
@@ -127,7 +130,8 @@ def pod():
 
 def control():
     def call(method, **params):
-        return b"\1" + json.dumps({"version": 1, "method": method, "params": params}).encode() + b"\n"
+        request = {"version": 1, "method": method, "params": params}
+        return f"\1{json.dumps(request)}\n".encode()
 
     values = {"accelerator": 0, "addr": 1 << 21, "bytes": 4096, "peer": 1, "queue_abi": 1,
               "planes": [0], "ingress": [0], "dst": [1], "members": [0, 1], "accelerators": [5],
@@ -140,10 +144,11 @@ def control():
     for method, names in re.findall(r'\{"([\w.]+)",\s+ual_method_\w+,[^{]*\{(.*?)\}', table, re.S):
         names = re.findall(r'"(\w+)"', names)
         calls.append(call(method, **{name: values[name] for name in names if name in values}))
-        yield SEPARATOR.join([attach, call(method, **{name: values.get(name, 0) for name in names})])
+        everything = {name: values.get(name, 0) for name in names}
+        yield SEPARATOR.join([attach, call(method, **everything)])
         yield SEPARATOR.join([attach, call("alloc_at", addr=1 << 21, bytes=4096), calls[-1]])
     for first in range(0, len(calls), 4):
-        yield SEPARATOR.join([attach, *calls[first:first + 8], call("status"), b"\1"])
+        yield SEPARATOR.join([attach, *calls[first:first + 8], b"\x81\n", call("status"), b"\1"])
     for line in re.findall(r'^\{"version": 1, "method".*\n', documents(), re.M):
         yield b"\1" + line.encode()
 
