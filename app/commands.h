@@ -7,6 +7,7 @@ int cmd_run(int argc, char **argv);
 int cmd_status(int argc, char **argv);
 int cmd_top(int argc, char **argv);
 int cmd_recover(int argc, char **argv);
+int cmd_events(int argc, char **argv);
 int cmd_route(int argc, char **argv);
 int cmd_fault(int argc, char **argv);
 int cmd_export(int argc, char **argv);

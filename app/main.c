@@ -10,6 +10,7 @@ static const struct cli_command commands[] = {
 	{"run", cmd_run, "run a host of a pod"},
 	{"status", cmd_status, "show a daemon's links and counters"},
 	{"top", cmd_top, "watch a daemon's rates and load"},
+	{"events", cmd_events, "show a daemon's event log"},
 	{"put", cmd_put, "write a file into a peer's memory"},
 	{"get", cmd_get, "read a peer's memory"},
 	{"ping", cmd_ping, "check that peers answer, and how fast"},

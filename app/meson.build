@@ -8,6 +8,7 @@ app_sources = files(
   'cli.c',
   'demo.c',
   'doctor.c',
+  'events.c',
   'export.c',
   'fault.c',
   'main.c',

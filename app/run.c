@@ -9,6 +9,7 @@
 #include "control/client.h"
 #include "daemon.h"
 #include "doctor/doctor.h"
+#include "host/event_writer.h"
 #include "util/clock.h"
 #include "util/log.h"
 #include "util/notify.h"
@@ -17,45 +18,6 @@
 
 /* In the order of enum ual_idle_policy. */
 static const char *const idle_names[] = {"auto", "spin", "yield", "sleep", NULL};
-
-/* What was last logged of a link. */
-struct link_note {
-	bool up;
-	uint64_t downs;
-	const char *warning;
-};
-
-static struct ual_text
-link_name(const struct ual_link_status *link)
-{
-	struct ual_text name;
-
-	if (link->local == UAL_SWITCH_ID)
-		snprintf(name.text, sizeof(name.text), "switch to accelerator %u", link->partner);
-	else if (link->partner == UAL_SWITCH_ID)
-		snprintf(name.text, sizeof(name.text), "accelerator %u to switch", link->local);
-	else
-		snprintf(name.text, sizeof(name.text), "accelerator %u to %u", link->local,
-			 link->partner);
-	return name;
-}
-
-/* The counter shows a link that went down and came back between two looks. */
-static void
-log_link_change(const struct ual_link_status *link, struct link_note *note)
-{
-	bool fell = link->counters[UAL_C_LINK_DOWNS] != note->downs;
-
-	if (fell)
-		ual_log(UAL_LOG_WARNING, "plane %u, %s: link down: %s", link->plane,
-			link_name(link).text, link->last_down != NULL ? link->last_down : "reset");
-	if (link->up && (fell || !note->up))
-		ual_log(UAL_LOG_INFO, "plane %u, %s: link up", link->plane, link_name(link).text);
-	if (link->warning != NULL && link->warning != note->warning)
-		ual_log(UAL_LOG_WARNING, "plane %u, %s: %s", link->plane, link_name(link).text,
-			link->warning);
-	*note = (struct link_note){link->up, link->counters[UAL_C_LINK_DOWNS], link->warning};
-}
 
 static void
 log_ports(const struct ual_host *host)
@@ -73,26 +35,22 @@ log_ports(const struct ual_host *host)
 	}
 }
 
-static int
-watch_until_signal(struct ual_host *host, const sigset_t *signals)
+static void
+watch_until_signal(struct ual_host *host, const sigset_t *signals, struct ual_event_writer *writer)
 {
 	const struct timespec period = ual_timespec(LOG_PERIOD);
-	struct ual_link_status *links = calloc(host->link_count, sizeof(*links));
-	struct link_note *notes = calloc(host->link_count, sizeof(*notes));
-	bool ready = links != NULL && notes != NULL;
 
-	while (ready && sigtimedwait(signals, NULL, &period) < 0) {
-		ual_host_link_status(host, links);
-		for (unsigned int i = 0; i < host->link_count; i++)
-			log_link_change(&links[i], &notes[i]);
-	}
-	free(links);
-	free(notes);
-	return ready ? CLI_DONE : cli_fail(CLI_FAILED, "out of memory");
+	do {
+		ual_host_collect_warnings(host);
+		ual_event_writer_run(writer, host);
+	} while (sigtimedwait(signals, NULL, &period) < 0);
+	ual_host_event(host, "stopped",
+		       json_pack("{so}", "message", json_sprintf("host %s stopped", host->name)));
+	ual_event_writer_run(writer, host);
 }
 
 static int
-serve(const struct ual_daemon_config *config)
+serve(const struct ual_daemon_config *config, struct ual_event_writer *writer)
 {
 	struct ual_daemon *daemon;
 	struct ual_error error;
@@ -119,15 +77,14 @@ serve(const struct ual_daemon_config *config)
 	ret = ual_notify("READY=1");
 	if (ret < 0)
 		ual_log(UAL_LOG_WARNING, "cannot reach $NOTIFY_SOCKET: %s", strerror(-ret));
-
-	int status = watch_until_signal(host, &signals);
-
+	watch_until_signal(host, &signals, writer);
 	ual_daemon_stop(daemon);
-	return status;
+	return CLI_DONE;
 }
 
 static int
-run_host(const char *path, struct ual_daemon_config config, const struct ual_ids *cores)
+run_host(const char *path, struct ual_daemon_config config, const struct ual_ids *cores,
+	 const char *events)
 {
 	const char *directory = getenv("XDG_RUNTIME_DIR");
 	unsigned int core_list[UAL_POD_MAX_CORES];
@@ -153,8 +110,13 @@ run_host(const char *path, struct ual_daemon_config config, const struct ual_ids
 
 	ual_doctor_warn_of_routes(pod, config.host.name, "");
 
-	int status = serve(&config);
+	struct ual_event_writer writer;
+	int status = cli_result(ual_event_writer_open(&writer, events, &error), &error);
 
+	if (status == CLI_DONE) {
+		status = serve(&config, &writer);
+		ual_event_writer_close(&writer);
+	}
 	ual_pod_free(pod);
 	return status;
 }
@@ -165,6 +127,7 @@ cmd_run(int argc, char **argv)
 	struct ual_daemon_config config = {0};
 	struct ual_ids cores = {0};
 	const char *path = NULL;
+	const char *events = NULL;
 	int idle = UAL_IDLE_AUTO;
 	const struct cli_option options[] = {
 		{"POD", .string = &path, .operand = true, .required = true, .help = "the pod file"},
@@ -177,18 +140,20 @@ cmd_run(int argc, char **argv)
 		 .help = "pin workers to these cores; default: the host's 'cores'"},
 		{"idle", .choice = &idle, .choices = idle_names,
 		 .help = "what an idle worker does; default auto: spin if pinned, or else sleep"},
+		{"events", .string = &events, .value = "FILE",
+		 .help = "append every event to this file, as a line of JSON"},
 		{0},
 	};
 	const struct cli_usage usage = {
 		"Runs one host of a pod until SIGINT or SIGTERM. Prints 'ready' once its socket\n"
-		"answers, and logs links as they come and go. Hosts may start in any order.",
+		"answers, and logs links and failures. Hosts may start in any order.",
 		"ualpod run pod.yaml --host node0 --socket /tmp/node0.sock",
 	};
 	int status = cli_parse(argc, argv, &usage, options);
 
 	config.idle = idle;
 	if (status == CLI_CONTINUE)
-		status = run_host(path, config, &cores);
+		status = run_host(path, config, &cores, events);
 	ual_ids_free(&cores);
 	return status;
 }

@@ -4,12 +4,13 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include <rte_version.h>
 
 #include "control/server.h"
 #include "eal.h"
-#include "host/jobs.h"
+#include "host/events.h"
 #include "host/mailbox.h"
 #include "worker.h"
 
@@ -21,7 +22,7 @@ struct ual_daemon {
 	struct ual_worker *workers[UAL_POD_MAX_PLANES];
 	struct ual_control_server *control;
 
-	/* The thread that watches the ports and logs failed jobs. */
+	/* The thread that watches the ports and collects events. */
 	struct ual_mailbox *monitor;
 	pthread_t monitor_thread;
 	bool monitoring;
@@ -31,14 +32,13 @@ static void *
 run_monitor(void *arg)
 {
 	struct ual_daemon *daemon = arg;
-	struct ual_job_log log = {0};
 
 	while (daemon->monitoring) {
 		for (unsigned int i = 0; i < daemon->host->nic_count; i++)
 			ual_nic_monitor(&daemon->nics[i]);
 		ual_mailbox_sleep(daemon->monitor, MONITOR_PERIOD);
 		ual_mailbox_serve(daemon->monitor);
-		ual_host_log_failed_jobs(daemon->host, &log);
+		ual_host_collect_events(daemon->host);
 	}
 	return NULL;
 }
@@ -101,12 +101,22 @@ open_ports(struct ual_daemon *daemon, struct ual_error *error)
 	return ret;
 }
 
+static void
+log_start(struct ual_host *host)
+{
+	ual_host_event(host, "started",
+		       json_pack("{si ss so}", "pid", getpid(), "software", UAL_VERSION, "message",
+				 json_sprintf("host %s started", host->name)));
+}
+
 static int
 start_parts(struct ual_daemon *daemon, const struct ual_daemon_config *config,
 	    struct ual_error *error)
 {
 	int ret = open_ports(daemon, error);
 
+	if (ret == 0)
+		log_start(daemon->host);
 	/* First, so that a second daemon for the same socket sends nothing. */
 	if (ret == 0)
 		ret = ual_control_start(daemon->host, config->socket_path, &daemon->control, error);

@@ -3,6 +3,7 @@ lib_sources += files(
   'connection.c',
   'device_methods.c',
   'fault_methods.c',
+  'event_methods.c',
   'group_methods.c',
   'listener.c',
   'params.c',

@@ -53,6 +53,9 @@ void ual_method_fault_clear(struct ual_call *call);
 void ual_method_fault_list(struct ual_call *call);
 void ual_method_fault_reset_switch(struct ual_call *call);
 
+/* event_methods.c */
+void ual_method_events(struct ual_call *call);
+
 /* group_methods.c */
 void ual_method_group_open(struct ual_call *call);
 void ual_method_group_close(struct ual_call *call);

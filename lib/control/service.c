@@ -22,6 +22,7 @@ static const struct method {
 	{"info", ual_method_info, ANYONE, {NULL}},
 	{"status", ual_method_status, ANYONE, {"counters"}},
 	{"links", ual_method_links, ANYONE, {"accelerator"}},
+	{"events", ual_method_events, ANYONE, {"after", "limit"}},
 	{"route.show", ual_method_route_show, ANYONE, {"planes", "ingress", "dst"}},
 	{"route.set",
 	 ual_method_route_set,

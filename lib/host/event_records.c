@@ -32,17 +32,19 @@ json_t *
 ual_event_link_fields(unsigned int plane, unsigned int local, unsigned int partner, bool bad,
 		      const char *text)
 {
+	bool at_switch = local == UAL_SWITCH_ID;
 	char name[48];
 
-	if (local == UAL_SWITCH_ID)
+	if (at_switch)
 		snprintf(name, sizeof(name), "switch to accelerator %u", partner);
 	else if (partner == UAL_SWITCH_ID)
 		snprintf(name, sizeof(name), "accelerator %u to switch", local);
 	else
 		snprintf(name, sizeof(name), "accelerator %u to %u", local, partner);
-	return json_pack("{ss si so so so}", "level", bad ? "warning" : "info", "plane", plane,
-			 "local", end_to_json(local), "partner", end_to_json(partner), "message",
-			 json_sprintf("plane %u, %s: %s", plane, name, text));
+	return json_pack("{ss si si ss so so}", "level", bad ? "warning" : "info", "plane", plane,
+			 "accelerator", at_switch ? partner : local, "end",
+			 at_switch ? "switch" : "accelerator", "partner", end_to_json(partner),
+			 "message", json_sprintf("plane %u, %s: %s", plane, name, text));
 }
 
 static void
@@ -256,7 +258,8 @@ ual_event_append_repeats(struct ual_host *host, uint64_t time)
 	json_t *sum;
 	void *next;
 
-	json_object_foreach_safe(repeats, next, key, sum) {
+	json_object_foreach_safe(repeats, next, key, sum)
+	{
 		if (ual_json_number(sum, "count") == 0) {
 			json_object_del(repeats, key);
 			continue;

@@ -40,8 +40,8 @@ ual_event_log_create(const struct ual_host *host)
 	format_time(wall_clock(), log->run);
 	log->capacity = ual_max(MIN_EVENTS_KEPT, 4 * host->link_count);
 	log->lines = calloc(log->capacity, sizeof(*log->lines));
-	log->taken.records = calloc(UAL_EVENT_CAPACITY(host->link_count + 1),
-				    sizeof(*log->taken.records));
+	log->taken.records =
+		calloc(UAL_EVENT_CAPACITY(host->link_count + 1), sizeof(*log->taken.records));
 	log->warnings = calloc(host->link_count + 1, sizeof(*log->warnings));
 	log->link_causes = calloc(host->pod_planes, sizeof(*log->link_causes));
 	log->job_causes = calloc(host->pod_planes, sizeof(*log->job_causes));

@@ -1,9 +1,5 @@
 #include "host/jobs.h"
 
-#include <inttypes.h>
-
-#include "util/log.h"
-
 struct query {
 	const struct ual_switch *sw;
 	struct ual_job_status *jobs;
@@ -57,39 +53,4 @@ ual_id_set_list(const struct ual_id_set *set, uint16_t room[UAL_MAX_ACCELERATORS
 		if (ual_id_set_has(set, id))
 			room[ids.count++] = id;
 	return ids;
-}
-
-static void
-log_job(unsigned int plane, const struct ual_job_status *job)
-{
-	uint16_t room[UAL_MAX_ACCELERATORS];
-	struct ual_ids at_fault = ual_id_set_list(&job->at_fault, room);
-
-	ual_log(UAL_LOG_WARNING,
-		"plane %u, group %u: %s %" PRIu64 " failed with status %#x (%s); accelerators at "
-		"fault: %s",
-		plane, job->group, ual_job_kind_name(job->descriptor.kind), job->descriptor.seq,
-		job->status, ual_collective_status_text(job->status),
-		ual_format_ids(&at_fault).text);
-}
-
-void
-ual_host_log_failed_jobs(struct ual_host *host, struct ual_job_log *log)
-{
-	struct ual_job_status jobs[UAL_FAILED_JOBS];
-
-	for (unsigned int i = 0; i < host->plane_count; i++) {
-		const struct ual_host_plane *plane = &host->planes[i];
-		unsigned int count = ual_host_failed_jobs(host, plane, log->serial[i], jobs);
-
-		if (count == 0)
-			continue;
-		if (jobs[0].serial != log->serial[i] + 1)
-			ual_log(UAL_LOG_WARNING,
-				"plane %u: %" PRIu64 " jobs failed too fast to list", plane->plane,
-				jobs[0].serial - log->serial[i] - 1);
-		for (unsigned int j = 0; j < count; j++)
-			log_job(plane->plane, &jobs[j]);
-		log->serial[i] = jobs[count - 1].serial;
-	}
 }

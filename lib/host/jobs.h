@@ -12,11 +12,3 @@ unsigned int ual_host_failed_jobs(struct ual_host *host, const struct ual_host_p
 
 /** Lists a set in ascending order, using `room`. */
 struct ual_ids ual_id_set_list(const struct ual_id_set *set, uint16_t room[UAL_MAX_ACCELERATORS]);
-
-/** How far each local plane's failures have been logged. It starts as zeros. */
-struct ual_job_log {
-	uint64_t serial[UAL_POD_MAX_PLANES];
-};
-
-/** Logs the jobs that have failed since the last call. */
-void ual_host_log_failed_jobs(struct ual_host *host, struct ual_job_log *log);

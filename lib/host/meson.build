@@ -2,6 +2,7 @@ lib_sources += files(
   'allocator.c',
   'device.c',
   'event_records.c',
+  'event_writer.c',
   'events.c',
   'faults.c',
   'groups.c',

@@ -1,0 +1,120 @@
+#include "host/event_writer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "util/clock.h"
+#include "util/json.h"
+#include "util/log.h"
+
+#define PAGE_EVENTS 1000
+
+/* Standard error gets so many events of one name in a period, and then a count of the rest. */
+#define LINES_PER_PERIOD 16
+#define PERIOD (2 * UAL_SECOND)
+
+int
+ual_event_writer_open(struct ual_event_writer *writer, const char *path, struct ual_error *error)
+{
+	*writer = (struct ual_event_writer){.path = path, .fd = -1};
+	if (path != NULL) {
+		writer->fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+		if (writer->fd < 0)
+			return ual_error_set(error, -EINVAL, "cannot write events to %s: %s", path,
+					     strerror(errno));
+	}
+	writer->seen = json_object();
+	return 0;
+}
+
+/* One write for each line, so that daemons can share a file. */
+static void
+write_line(struct ual_event_writer *writer, const json_t *event)
+{
+	char *line = json_dumps(event, JSON_COMPACT);
+
+	if (line == NULL)
+		return;
+
+	size_t length = strlen(line);
+
+	line[length++] = '\n';
+	errno = ENOSPC; /* What a short write means. */
+
+	bool failed = write(writer->fd, line, length) != (ssize_t)length;
+
+	if (failed && !writer->failing)
+		ual_log(UAL_LOG_WARNING, "cannot write events to %s: %s", writer->path,
+			strerror(errno));
+	writer->failing = failed;
+	free(line);
+}
+
+static void
+log_event(struct ual_event_writer *writer, const json_t *event)
+{
+	const char *name = ual_json_text(event, "event");
+	uint64_t seen = ual_json_number(writer->seen, name);
+	bool bad = strcmp(ual_json_text(event, "level"), "warning") == 0;
+
+	if (json_object_size(writer->seen) == 0)
+		writer->period_ends = ual_clock_now() + PERIOD;
+	json_object_set_new(writer->seen, name, json_integer((json_int_t)seen + 1));
+	if (seen < LINES_PER_PERIOD)
+		ual_log(bad ? UAL_LOG_WARNING : UAL_LOG_INFO, "%s",
+			ual_json_text(event, "message"));
+}
+
+static void
+end_period(struct ual_event_writer *writer)
+{
+	const char *name;
+	json_t *seen;
+
+	json_object_foreach(writer->seen, name, seen)
+		if (json_integer_value(seen) > LINES_PER_PERIOD)
+			ual_log(UAL_LOG_INFO, "and %lld more %s events; see ualpod events",
+				json_integer_value(seen) - LINES_PER_PERIOD, name);
+	json_object_clear(writer->seen);
+}
+
+void
+ual_event_writer_run(struct ual_event_writer *writer, struct ual_host *host)
+{
+	uint64_t end = UINT64_MAX;
+
+	while (writer->after < end) {
+		json_t *page = ual_host_events(host, writer->after, PAGE_EVENTS);
+		json_t *event;
+		size_t i;
+
+		if (page == NULL)
+			return;
+		if (ual_json_number(page, "missed") != 0)
+			ual_log(UAL_LOG_WARNING, "%" PRIu64 " events came too fast to write",
+				ual_json_number(page, "missed"));
+		json_array_foreach(json_object_get(page, "events"), i, event) {
+			if (writer->fd >= 0)
+				write_line(writer, event);
+			log_event(writer, event);
+		}
+		writer->after = ual_json_number(page, "next");
+		end = ual_min(end, ual_json_number(page, "last"));
+		json_decref(page);
+	}
+	if (ual_clock_now() >= writer->period_ends)
+		end_period(writer);
+}
+
+void
+ual_event_writer_close(struct ual_event_writer *writer)
+{
+	end_period(writer);
+	json_decref(writer->seen);
+	if (writer->fd >= 0)
+		close(writer->fd);
+}
