@@ -1,6 +1,7 @@
 /* af_packet: an interface that stays the kernel's, and that we leave as we find it. */
 #include "nic_kernel.h"
 
+#include <dirent.h>
 #include <linux/if_packet.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,6 +15,8 @@ struct packet_port {
 	struct ual_udp_sockets reserved;
 	int sender;
 	_Atomic uint64_t tx_errors;
+	int receiver; /* The driver's own socket, or -1. */
+	uint64_t overflows;
 };
 
 /* Bound to no protocol, it receives nothing. Past the qdisc, the driver does not hear it. */
@@ -93,6 +96,34 @@ probe_deepest(struct ual_nic *nic, struct ual_error *error)
 	}
 }
 
+/* Only the driver's socket knows of frames that found its ring full, and ethdev does not give it.
+ */
+static int
+find_receiver(const struct ual_nic *nic)
+{
+	int index = (int)if_nametoindex(nic->plan->port->device);
+	DIR *fds = opendir("/proc/self/fd");
+	int found = -1;
+
+	for (struct dirent *entry; fds != NULL && (entry = readdir(fds)) != NULL;) {
+		int fd = (int)strtol(entry->d_name, NULL, 10);
+		struct sockaddr_ll address = {0};
+		socklen_t length = sizeof(address);
+
+		if (getsockname(fd, (struct sockaddr *)&address, &length) == 0 &&
+		    address.sll_family == AF_PACKET && address.sll_ifindex == index &&
+		    address.sll_protocol != 0)
+			found = fd;
+	}
+	if (fds != NULL)
+		closedir(fds);
+	if (found < 0)
+		ual_log(UAL_LOG_WARNING,
+			"%s: cannot find its socket in /proc, so rx_missed stays 0",
+			nic->plan->name);
+	return found;
+}
+
 static int
 probe(struct ual_nic *nic, struct ual_error *error)
 {
@@ -112,6 +143,8 @@ probe(struct ual_nic *nic, struct ual_error *error)
 		ret = ual_udp_reserve(&port->reserved, nic, error);
 	if (ret == 0)
 		ret = probe_deepest(nic, error);
+	if (ret == 0)
+		port->receiver = find_receiver(nic);
 	/* Starting a port imposes ethdev's idea of this flag, so tell it what somebody else set. */
 	if (ret == 0 && ual_kernel_ask(nic->plan->port->device, SIOCGIFFLAGS, &flags) == 0 &&
 	    (flags.ifr_flags & IFF_PROMISC))
@@ -122,8 +155,16 @@ probe(struct ual_nic *nic, struct ual_error *error)
 static void
 sense(const struct ual_nic *nic, struct ual_nic_sample *sample)
 {
-	const struct packet_port *port = nic->state;
+	struct packet_port *port = nic->state;
+	struct tpacket_stats kernel;
+	socklen_t length = sizeof(kernel);
+	struct rte_eth_stats driver;
 
+	/* Reading clears the kernel's count, so a driver that reads it too has the rest. */
+	if (getsockopt(port->receiver, SOL_PACKET, PACKET_STATISTICS, &kernel, &length) == 0)
+		port->overflows += kernel.tp_drops;
+	if (rte_eth_stats_get(nic->port_id, &driver) == 0)
+		sample->counters[UAL_NC_RX_MISSED] = port->overflows + driver.imissed;
 	ual_kernel_sense(nic, sample); /* The driver always reports a link. */
 	sample->counters[UAL_NC_TX_ERRORS] = port->tx_errors;
 }

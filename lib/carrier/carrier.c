@@ -180,6 +180,7 @@ ual_carrier_receive(struct ual_carrier *carrier, const struct ual_frame *frame, 
 	}
 	if (ual_unlikely(missing > 0)) {
 		carrier->counters[UAL_C_FRAME_GAPS]++;
+		carrier->counters[UAL_C_MISSING_FLITS] += missing;
 		replay->rx_ambiguous = true;
 	}
 	life->expected = header->clock + header->count;

@@ -39,6 +39,7 @@ enum ual_counter_kind {
 	X(LATE_FRAMES, late_frames, DROP, "Frames that came twice or out of order") \
 	X(SECOND_CLAIMANT, second_claimant, DROP, "Frames from an address other than the partner's") \
 	X(FRAME_GAPS, frame_gaps, DROP, "Times that one or more frames were found missing") \
+	X(MISSING_FLITS, missing_flits, DROP, "DL flits that those frames held: lost or overtaken on the way") \
 	X(MTU_FALLBACKS, mtu_fallbacks, DROP, "Returns to one flit a frame after repeated failure") \
 	X(PATH_CHANGES, path_changes, STALL, "Moves to the link's other Ethernet path") \
 	X(FAULT_DROPS, fault_drops, DROP, "Frames, in or out, that an injected fault dropped") \

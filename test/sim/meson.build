@@ -10,6 +10,7 @@ lib_sim = declare_dependency(
   dependencies: [lib_ual, criterion])
 
 foreach name : [
+  'accounts',
   'completer',
   'congestion',
   'encapsulation',

@@ -114,8 +114,12 @@ transmit(struct sim_net *net, struct sim_cable *cable, size_t length)
 	}
 	if (path->mbps > 0)
 		cable->busy_until += ual_div_up((length + WIRE_OVERHEAD) * 8000, path->mbps);
-	return !path->cut && (path->mtu == 0 || length <= path->mtu + ETH_HLEN) &&
-	       !sim_chance(&net->random, path->loss);
+	if (path->cut || (path->mtu != 0 && length > path->mtu + ETH_HLEN) ||
+	    sim_chance(&net->random, path->loss)) {
+		cable->losses++;
+		return false;
+	}
+	return true;
 }
 
 static void
@@ -127,8 +131,10 @@ enter(struct sim_cable *cable, struct sim_frame *frame)
 		free(frame);
 		return;
 	}
-	if (sim_chance(&net->random, cable->path.duplicate))
+	if (sim_chance(&net->random, cable->path.duplicate)) {
+		cable->duplicates++;
 		propagate(cable, new_frame(net, frame->to, frame->bytes, frame->length));
+	}
 	propagate(cable, frame);
 }
 

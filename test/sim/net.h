@@ -39,6 +39,8 @@ struct sim_cable {
 	uint64_t busy_until;
 	uint64_t last_arrival;
 	uint64_t tail_drops;
+	uint64_t losses; /**< To a cut, the MTU or chance. */
+	uint64_t duplicates;
 };
 
 struct sim_frame {

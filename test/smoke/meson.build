@@ -9,6 +9,7 @@ smoke_tests = [
   'docs',
   'doctor',
   'faults',
+  'events',
   'hop',
   'kernel_ports',
   'mistakes',
@@ -16,6 +17,7 @@ smoke_tests = [
   'ports',
   'ranks',
   'recover',
+  'restarts',
   'run',
   'scale',
   'standby',
@@ -31,6 +33,7 @@ endif
 
 add_driver = executable('add_driver', 'add_driver.c', dependencies: lib_ual)
 reduce_driver = executable('reduce_driver', 'reduce_driver.c', dependencies: lib_ual)
+checked_load = executable('checked_load', 'checked_load.c', dependencies: lib_ual)
 odd_port = shared_module('odd_port', 'odd_port.c',
   dependencies: dpdk.partial_dependency(compile_args: true, includes: true))
 
@@ -43,6 +46,7 @@ foreach name : smoke_tests
       files('test_@0@.py'.format(name))],
     env: {'UALPOD': ualpod.full_path(), 'PYTEST_DISABLE_PLUGIN_AUTOLOAD': '1'},
     depends: [ualpod, example_hello, add_driver, reduce_driver, odd_port, man_pages],
+    depends: [ualpod, example_hello, checked_load, reduce_driver, odd_port, man_pages],
     suite: 'smoke', timeout: 600)
 endforeach
 
