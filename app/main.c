@@ -19,6 +19,7 @@ static const struct cli_command commands[] = {
 	{"recover", cmd_recover, "end drop mode and isolation"},
 	{"fault", cmd_fault, "inject faults into links"},
 	{"bench", cmd_bench, "measure bandwidth and latency"},
+	{"accept", cmd_accept, "test a pod, faults included, and write a report"},
 	{0},
 };
 

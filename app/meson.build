@@ -1,4 +1,5 @@
 app_sources = files(
+  'accept.c',
   'bench.c',
   'bench_coll.c',
   'bench_common.c',

@@ -4,6 +4,7 @@ lib_sources = []
 
 foreach dir : [
   'accel',
+  'accept',
   'bench',
   'carrier',
   'collective',

@@ -258,6 +258,18 @@ ual_meeting_sum(struct ual_meeting *meeting, double *values, unsigned int count,
 }
 
 int
+ual_meeting_sum_all(struct ual_meeting *meeting, double *values, size_t count,
+		    struct ual_error *error)
+{
+	int result = 0;
+
+	for (size_t at = 0; at < count && result == 0; at += UAL_MEETING_VALUES)
+		result = ual_meeting_sum(meeting, &values[at],
+					 ual_min(count - at, UAL_MEETING_VALUES), error);
+	return result;
+}
+
+int
 ual_meeting_max(struct ual_meeting *meeting, double *values, unsigned int *where,
 		unsigned int count, struct ual_error *error)
 {

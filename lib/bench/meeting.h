@@ -30,9 +30,13 @@ int ual_meeting_open(struct ual_team *team, const json_t *settings, uint64_t *bu
 int ual_meeting_sum(struct ual_meeting *meeting, double *values, unsigned int count,
 		    struct ual_error *error);
 
+/** The same for any number of values, in as many rounds as that takes. */
+int ual_meeting_sum_all(struct ual_meeting *meeting, double *values, size_t count,
+			struct ual_error *error);
+
 /**
- * Likewise by their maxima. For each, `where` gets the accelerator through which the process that
- * had it talks.
+ * Like ual_meeting_sum(), by their maxima. For each, `where` gets the accelerator through which the
+ * process that had it talks.
  */
 int ual_meeting_max(struct ual_meeting *meeting, double *values, unsigned int *where,
 		    unsigned int count, struct ual_error *error);

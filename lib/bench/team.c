@@ -92,6 +92,7 @@ ual_team_open(struct ual_team *team, const struct ual_team_config *config, struc
 		.ids.id = calloc(UALPOD_MAX_ACCELERATORS, sizeof(*team->ids.id)),
 		.local = calloc(UALPOD_MAX_ACCELERATORS, sizeof(*team->local)),
 		.events = calloc(UALPOD_MAX_ACCELERATORS, sizeof(*team->events)),
+		.socket = config->socket,
 		.timeout = config->timeout,
 		.control = ual_control_connect(config->socket, error),
 	};

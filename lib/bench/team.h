@@ -31,6 +31,7 @@ struct ual_team {
 	struct ual_ids ids;     /**< Each rank's accelerator. */
 	struct ual_rank *local; /**< By ascending rank. Never empty. */
 	unsigned int local_count;
+	const char *socket; /**< The configuration's. */
 	uint64_t timeout;
 	int control; /**< A connection to the daemon's control API. */
 	struct pollfd *events;

@@ -12,6 +12,13 @@ ual_json_number(const json_t *object, const char *key)
 	return json_integer_value(json_object_get(object, key));
 }
 
+/** An object's numeric member, integer or not; 0 if there is no such thing. */
+static inline double
+ual_json_real(const json_t *object, const char *key)
+{
+	return json_number_value(json_object_get(object, key));
+}
+
 /** An object's string member; "" if there is no such thing. */
 static inline const char *
 ual_json_text(const json_t *object, const char *key)

@@ -1,0 +1,37 @@
+/* Plots of a report's rows, as inline SVG. Series differ in dash and marker, as well as colour. */
+#pragma once
+
+#include <jansson.h>
+#include <stdio.h>
+
+#include "util/common.h"
+
+#define UAL_PLOT_SERIES 5
+
+enum ual_plot_kind {
+	UAL_PLOT_BY_SIZE, /**< Lines over the rows' `bytes`, on a logarithmic axis. */
+	UAL_PLOT_BY_TIME, /**< Lines over their `ms`. */
+	UAL_PLOT_BY_LINK, /**< Bars for their `accelerator` and `plane`. */
+};
+
+/** A series with no number in it is left out. */
+struct ual_series {
+	const char *label;
+	const json_t *rows;
+	const char *key;
+	const char *algo; /**< Unless NULL, only the rows with this `algo`. */
+};
+
+/** Its strings are markup, and never come from a report. */
+struct ual_plot {
+	const char *title;
+	enum ual_plot_kind kind;
+	bool logarithmic; /**< The vertical axis. */
+	struct ual_series series[UAL_PLOT_SERIES];
+	const char *band; /**< The label of a shaded stretch of time, or NULL. */
+	double band_from;
+	double band_to;
+};
+
+/** Writes a figure, or nothing if there is no point to show. */
+void ual_plot_write(FILE *out, const struct ual_plot *plot);

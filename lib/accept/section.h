@@ -1,0 +1,44 @@
+/*
+ * The sections of an acceptance run. Each attaches, meets the other hosts and detaches again, so
+ * that one that fails leaves nothing in the way of the next.
+ */
+#pragma once
+
+#include "accept/accept.h"
+#include "bench/meeting.h"
+#include "bench/sweep.h"
+
+/** A section's result when it cannot run. `error` says why, as it does for a failure. */
+#define UAL_SKIPPED 1
+
+struct ual_accept {
+	const struct ual_accept_config *config;
+	json_t *report;
+
+	/* What the first section found. */
+	unsigned int ranks;
+	uint64_t room; /**< That each accelerator can allocate. */
+	uint64_t max_bytes;
+};
+
+/**
+ * Adds to the section's `rows`, and gives it a `summary`. Returns 0, UAL_SKIPPED or a negative
+ * errno. The section also fails if the `wrong` of any row is not 0.
+ */
+typedef int ual_section_fn(struct ual_accept *accept, json_t *section, struct ual_error *error);
+
+ual_section_fn ual_accept_writes, ual_accept_reads, ual_accept_atomics, ual_accept_links;
+ual_section_fn ual_accept_switch, ual_accept_endpoints, ual_accept_lossy, ual_accept_correctness;
+ual_section_fn ual_accept_cut;
+
+void ual_section_summary(json_t *section, const char *format, ...) ual_printf_like(2, 3);
+
+/** Takes over the row, which is NULL if there was no memory for it. */
+int ual_section_add(json_t *section, json_t *row, struct ual_error *error);
+
+/** ual_meeting_open() with the hosts that have come to the same section. `buffers` may be NULL. */
+int ual_section_meet(const struct ual_accept *accept, const json_t *section, struct ual_team *team,
+		     uint64_t *buffers, struct ual_meeting **meeting, struct ual_error *error);
+
+/** From `min` to the largest size, in steps that land on it. */
+struct ual_sweep ual_accept_sweep(const struct ual_accept *accept, uint64_t min);
