@@ -6,6 +6,7 @@
 #include "accept/energy.h"
 #include "accept/section.h"
 #include "bench/crew.h"
+#include "bench/environment.h"
 #include "bench/wire.h"
 #include "control/client.h"
 #include "util/clock.h"
@@ -296,11 +297,11 @@ open_report(const struct ual_accept_config *config)
 	struct tm utc;
 
 	strftime(started, sizeof(started), "%FT%TZ", gmtime_r(&now, &utc));
-	return json_pack("{si sn si si si si ss s{sb sb sI} s{} s[] s[]}", "format", FORMAT_VERSION,
+	return json_pack("{si sn si si si si ss s{sb sb sI} so s[] s[]}", "format", FORMAT_VERSION,
 			 "verdict", "passed", 0, "failed", 0, "skipped", 0, "wrong", 0, "started",
 			 started, "settings", "quick", config->quick, "inject_faults",
 			 !config->no_faults, "max_bytes", (json_int_t)wanted_bytes(config),
-			 "environment", "faults", "sections");
+			 "environment", ual_bench_environment(), "faults", "sections");
 }
 
 bool

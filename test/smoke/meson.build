@@ -1,5 +1,6 @@
 # Each NAME here is test_NAME.py, run by pytest against the built programs.
 smoke_tests = [
+  'accept',
   'arithmetic',
   'bench',
   'bench_coll',

@@ -1,5 +1,6 @@
 # One test program for each directory of lib/.
 unit_tests = {
+  'accept': files('accept/test_energy.c'),
   'bench': files('bench/test_limit.c', 'bench/test_pattern.c', 'bench/test_stats.c'),
   'carrier': files('carrier/partner.c', 'carrier/test_bring_up.c', 'carrier/test_flits.c',
     'carrier/test_frame.c'),
