@@ -11,7 +11,9 @@
 #include "accept/injector.h"
 #include "accept/probe.h"
 #include "accept/section.h"
+#include "control/client.h"
 #include "util/clock.h"
+#include "util/json.h"
 
 #define BINS_PER_PHASE 20
 #define MAX_BINS 400
@@ -192,6 +194,28 @@ not_recovered(const struct cut *cut, struct ual_error *error)
 		cut->injector.victim, ual_format_duration(cut->team.timeout).text);
 }
 
+/* A fault that did nothing would pass every other check. */
+static int
+mend(struct cut *cut, struct ual_error *error)
+{
+	json_t *answer, *link;
+	bool up;
+	int result = ual_control_call(cut->team.control, "links",
+				      json_pack("{si}", "accelerator", cut->injector.victim),
+				      &answer, error);
+
+	if (result < 0)
+		return result;
+	link = json_array_get(json_object_get(answer, "links"), UAL_INJECTOR_PLANE);
+	up = strcmp(ual_json_text(link, "state"), "up") == 0;
+	json_decref(answer);
+	if (up)
+		return ual_error_set(error, -EIO, "accelerator %u's link is up in spite of the cut",
+				     cut->injector.victim);
+	enter(cut, MENDED, &cut->tally.mended_at);
+	return ual_injector_clear(&cut->injector, error);
+}
+
 /* Moves through the phases, on the victim's host. */
 static int
 lead(struct cut *cut, struct ual_error *error)
@@ -205,10 +229,8 @@ lead(struct cut *cut, struct ual_error *error)
 		return ual_injector_set(&cut->injector, json_pack("{sb}", "down", true),
 					cut->phase_time + cut->team.timeout, error);
 	}
-	if (cut->phase == CUT && due) {
-		enter(cut, MENDED, &cut->tally.mended_at);
-		return ual_injector_clear(&cut->injector, error);
-	}
+	if (cut->phase == CUT && due)
+		return mend(cut, error);
 	if (cut->phase == RECOVERED && due &&
 	    victim->succeeded >= cut->succeeded_at_recovery + ROUND)
 		enter(cut, OVER, &cut->tally.over_at);
@@ -339,9 +361,9 @@ judge(const struct cut *cut, json_t *section, struct ual_error *error)
 				     tally->failed[OTHERS] + tally->unexpected);
 	ual_section_summary(
 		section,
-		"accelerator %u's link carried traffic %.1f ms after it was mended; %.0f "
-		"of its operations failed explicitly, and nobody else's",
-		cut->injector.victim, recovery, tally->failed[VICTIM]);
+		"accelerator %u's link recovered in %.1f ms; its operations waited up to "
+		"%.0f ms and %.0f failed explicitly; nobody else's failed",
+		cut->injector.victim, recovery, tally->longest_wait, tally->failed[VICTIM]);
 	return result;
 }
 
