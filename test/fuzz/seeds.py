@@ -15,6 +15,7 @@ SEPARATOR = b"STEP"
 # As in scene.h.
 DIRECT, VLAN, UDP, DISCOVER, SMALL_MTU, COLD, AVX2, PLAIN = (1 << bit for bit in range(8))
 STANDBY, SPEC_RECOVERY = 0x1000, 0x2000
+MEMORY = 32 << 10
 WAIT, OPERATE, POST, FLAP, STALL, OWN = range(6)
 PUT, GET, ATOMIC, PING = range(4)
 FETCH, INLINE, GROUP = 1, 2, 4
@@ -114,6 +115,9 @@ def queues():
                             wait())
     for kind in range(6):
         yield scene(0, entry(4, 0, 0, job(kind)), post(kind, 0b110), wait())
+    for opcode in PUT, GET, ATOMIC:
+        for remote, local in (0, MEMORY - 8), (MEMORY - 8, 0), (MEMORY - 4096, 0):
+            yield scene(0, entry(opcode, 0, 1, step("5Q", remote, 16, local, 0, 0)), wait())
     small = step("5Q", 4096, 8, 0, 0, 0)
     yield scene(0, entry(PUT, 0, 1, small, 6), wait(1), step("BB", die, 0))
     yield scene(0, entry(PUT, 0, 1, small, 12), wait(), tl=15)
