@@ -196,8 +196,9 @@ open_section(json_t *report, const char *name, const char *title)
 static void
 add_to(json_t *object, const char *key, uint64_t more)
 {
-	json_object_set_new(object, key,
-			    json_integer((json_int_t)(ual_json_number(object, key) + more)));
+	uint64_t sum = ual_json_number(object, key) + more;
+
+	json_object_set_new(object, key, json_integer((json_int_t)sum));
 }
 
 static void

@@ -33,7 +33,7 @@ measure(struct run *run, enum ualpod_algorithm algorithm, uint64_t size, struct 
 	struct ual_crew *crew = &run->crew;
 	const struct ual_work work = ual_coll_work(&run->coll);
 	uint64_t bytes = ual_coll_case_fit(&run->coll, size);
-	struct ual_timing timing;
+	struct ual_timing timing = {0};
 	json_t *row;
 	int result = 0;
 

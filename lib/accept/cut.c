@@ -106,7 +106,7 @@ open_probes(struct cut *cut, struct ual_error *error)
 	for (unsigned int i = 0; i < cut->team.local_count && result == 0; i++) {
 		const struct ual_rank *rank = &cut->team.local[i];
 		bool is_victim = rank->rank == others;
-		unsigned int target = is_victim ? 0 : (rank->rank + 1) % others;
+		unsigned int target = rank->rank + 1 < others ? rank->rank + 1 : 0;
 
 		if (target == rank->rank)
 			continue;

@@ -90,7 +90,7 @@ ual_energy_sample(struct ual_energy *energy)
 		uint64_t now, used;
 
 		/* What a failed reading misses, the next one counts. */
-		if (read_number(energy->root, zone->id, "energy_uj", &now) < 0)
+		if (read_number(energy->root, zone->id, "energy_uj", &now) != 0)
 			continue;
 		used = now - zone->last_uj;
 		if (now < zone->last_uj)

@@ -36,6 +36,7 @@ static const char head[] =
 	"dd{margin:0}\n"
 	".plots{display:grid;grid-template-columns:repeat(auto-fill,minmax(20em,1fr));gap:0 2em}\n"
 	"figure{margin:.6em 0}figure,tr{break-inside:avoid}\n"
+	"section>p{break-after:avoid}\n"
 	"figcaption{font-weight:600}\n"
 	".plot{width:100%;font-size:12px}.plot text{fill:#445}\n"
 	".grid{stroke:#e2e4ea}.axis{stroke:#667;fill:none}.band{fill:#fbe3e0}\n"

@@ -94,7 +94,7 @@ def test_its_own_pod_passes_every_section(ualpod, powercap):
     assert report.json["environment"]["dpdk"] in report.page.text
     for row in report.rows("write") + report.rows("read") + report.rows("atomic"):
         assert row["gbps"] > 0 and 0 < row["time_us"] <= row["p99_us"] <= row["p999_us"]
-    assert [row["accelerator"] for row in report.rows("links") if row["tx_gbps"] > 0] == [0, 1, 2, 3]
+    assert [row["accelerator"] for row in report.rows("links") if row["tx_gbps"]] == [0, 1, 2, 3]
     assert report.rows("switch")[-1]["wire_bytes"] < report.rows("endpoints")[-1]["wire_bytes"]
     assert report.sections["loss"]["repairs"] > 0
     victim, others = report.rows("cut")
@@ -152,10 +152,10 @@ def test_a_user_who_may_not_inject_faults(ualpod):
 def test_a_broken_pod_fails_and_its_names_stay_text(ualpod):
     name = "<blink onclick='x'>&amp;\"</blink>"
     port = f'port: "memif:{ualpod.path("memif")}"'
-    daemon = ualpod.start("timeouts: {collective: 1s}\n"
-                          f"hosts:\n  b: {{{port}, accelerators: [2]}}\n"
-                          f"  {json.dumps(name)}: {{{port}, switch_planes: [0], accelerators: 0-1}}",
-                          name)
+    pod = ("timeouts: {collective: 1s}\n"
+           f"hosts:\n  b: {{{port}, accelerators: [2]}}\n"
+           f"  {json.dumps(name)}: {{{port}, switch_planes: [0], accelerators: 0-1}}")
+    daemon = ualpod.start(pod, name)
     daemon.run("route", "set", "--ingress", 0, "--dst", 1, "--deny")
     report = Report(daemon, "--ranks", "0-1", "--timeout", "2s", status=1)
     assert "write" in report.named("failed") and "CMPTO" in report.sections["write"]["summary"]
