@@ -114,7 +114,7 @@ def test_its_own_pod_passes_every_section(ualpod, powercap):
 def test_hosts_reach_one_verdict_and_leave_the_pod_files_faults(ualpod):
     daemons = ualpod.start_two_hosts("groups: {0: [0, 1, 2]}\nfaults: [{delay: 3us}]")
     before = [faults(daemon) for daemon in daemons]
-    a, b = at_once(*[lambda daemon=daemon: Report(daemon) for daemon in daemons])
+    a, b = at_once(*[lambda daemon=daemon: Report(daemon, "-e", "4K") for daemon in daemons])
     assert a.named("skipped") == b.named("skipped") == {"energy"}
     assert a.rows("links") == b.rows("links") and len(a.rows("links")) == 3
     assert a.sections["cut"]["timeline"] == b.sections["cut"]["timeline"]
@@ -134,7 +134,7 @@ def test_hosts_reach_one_verdict_and_leave_the_pod_files_faults(ualpod):
     (PAIR, ["--no-faults"], FAULTS, "--no-faults"),
 ])
 def test_a_section_that_cannot_run_says_why(ualpod, pod, args, skipped, why):
-    report = Report(ualpod.start(pod), *args)
+    report = Report(ualpod.start(pod), "-e", "4K", *args)
     assert report.named("skipped") == skipped | {"energy"}
     assert all(why in report.sections[name]["summary"] for name in skipped)
 
