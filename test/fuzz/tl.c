@@ -106,9 +106,16 @@ step_answer(struct scene *scene, struct fuzz_input *step)
 }
 
 static void
-discard(struct ual_link *link)
+refuse(struct ual_link *link, struct ual_txn *request)
 {
-	ual_link_dispatch(link, ual_link_retire, ual_link_retire);
+	ual_txn_fail(request, UAL_STATUS_TARGET_ABORT, ual_request_answer_beats(request));
+	ual_link_send(link, UAL_TL_RESPONSES, request);
+}
+
+static void
+refuse_all(struct ual_link *link)
+{
+	ual_link_dispatch(link, refuse, ual_link_retire);
 }
 
 int
@@ -122,10 +129,10 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	scene_begin(&scene, &input, 1, 1);
 	scene_play(&scene, &input, steps, UAL_DIM(steps));
-	/* What the raw endpoint kept from now on would look like a leak. */
+	/* From now on, what the raw endpoint kept or left unanswered would look like a leak. */
 	link = &sim_raw(scene.sim, 0)->link;
 	ops = *link->ops;
-	ops.receive = discard;
+	ops.receive = refuse_all;
 	link->ops = &ops;
 	scene_end(&scene);
 	return 0;
