@@ -216,6 +216,18 @@ print_help(const struct parser *parser, const struct cli_usage *usage)
 }
 
 static int
+append(struct cli_strings *strings, const char *text, struct ual_error *error)
+{
+	const char **item = reallocarray(strings->item, strings->count + 1, sizeof(*item));
+
+	if (item == NULL)
+		return ual_error_set(error, -ENOMEM, "out of memory");
+	strings->item = item;
+	item[strings->count++] = text;
+	return 0;
+}
+
+static int
 store(const struct cli_option *option, const char *text, struct ual_error *error)
 {
 	const struct ual_range range = {option->min, option->max != 0 ? option->max : UINT64_MAX};
@@ -237,9 +249,11 @@ store(const struct cli_option *option, const char *text, struct ual_error *error
 			return ual_error_set(error, -EINVAL, "unknown value '%s'; %s", text,
 					     ual_suggest_text(&suggestion));
 		*option->choice = choice;
-	} else if (option->string != NULL) {
+	} else if (option->string != NULL || option->strings != NULL) {
 		if (*text == '\0')
 			return ual_error_set(error, -EINVAL, "the value is empty");
+		if (option->strings != NULL)
+			return append(option->strings, text, error);
 		*option->string = text;
 	} else if (option->flag != NULL) {
 		*option->flag = true;

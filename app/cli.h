@@ -33,6 +33,12 @@ enum {
 	CLI_USAGE = 2,
 };
 
+/** The values of an option that may be repeated. */
+struct cli_strings {
+	const char **item;
+	unsigned int count;
+};
+
 /** One option or operand. A table of them ends with {0}. */
 struct cli_option {
 	const char *name; /**< "peer" for --peer; for an operand, a placeholder such as "FILE". */
@@ -45,8 +51,9 @@ struct cli_option {
 	uint64_t *size;
 	uint64_t *duration; /**< In nanoseconds. A bare number is seconds. */
 	const char **string;
-	int *choice;         /**< A position in `choices`. */
-	struct ual_ids *ids; /**< Starts empty; each use adds to it. The caller frees it. */
+	int *choice;                 /**< A position in `choices`. */
+	struct ual_ids *ids;         /**< Starts empty; each use adds to it. The caller frees it. */
+	struct cli_strings *strings; /**< Likewise. */
 
 	const char *const *choices; /**< Ends in NULL. */
 	uint64_t min;               /**< Of a number, size or duration. */

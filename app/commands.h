@@ -10,6 +10,7 @@ int cmd_recover(int argc, char **argv);
 int cmd_events(int argc, char **argv);
 int cmd_route(int argc, char **argv);
 int cmd_fault(int argc, char **argv);
+int cmd_vpod(int argc, char **argv);
 int cmd_export(int argc, char **argv);
 int cmd_put(int argc, char **argv);
 int cmd_get(int argc, char **argv);

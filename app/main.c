@@ -15,6 +15,7 @@ static const struct cli_command commands[] = {
 	{"get", cmd_get, "read a peer's memory"},
 	{"ping", cmd_ping, "check that peers answer, and how fast"},
 	{"route", cmd_route, "show or change the routing tables"},
+	{"vpod", cmd_vpod, "show or change the virtual pods"},
 	{"export", cmd_export, "let peers reach a range of memory"},
 	{"recover", cmd_recover, "end drop mode and isolation"},
 	{"fault", cmd_fault, "inject faults into links"},

@@ -22,6 +22,7 @@ app_sources = files(
   'terminal.c',
   'top.c',
   'transfer.c',
+  'vpod.c',
 )
 
 ualpod = executable('ualpod', app_sources, dependencies: [lib_pmd, lib_ual], install: true)

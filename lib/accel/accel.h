@@ -38,6 +38,15 @@ void ual_port_set_exports(struct ual_port *port, const struct ual_exports *expor
 /** Takes a step of `recovery: spec`. Returns whether the port still has answers to send. */
 bool ual_port_recover(struct ual_port *port, enum ual_recovery_step step);
 
+/**
+ * From now on the port refuses requests from all but these. With none it makes no request either.
+ * At first it serves everyone.
+ */
+void ual_port_set_peers(struct ual_port *port, const uint16_t *peers, unsigned int count);
+
+/** Replaces the memory with another of the same size. No operation may be under way. */
+void ual_port_move_memory(struct ual_port *port, uint8_t *base);
+
 /** The daemon's side of a client's queue pair. It trusts nothing that it reads there. */
 struct ual_queue;
 

@@ -124,8 +124,9 @@ ual_originator_submit(struct ual_port *port, struct ual_op *op)
 		op->status = UAL_STATUS_INVALID;
 	} else if (ual_unlikely(!port->originator.ready) && refusal(port) != UAL_STATUS_OKAY) {
 		op->status = refusal(port);
-	} else if (ual_unlikely(port->partner != UAL_SWITCH_ID && op->target != port->partner &&
-				op->target != port->id)) {
+	} else if (ual_unlikely(port->alone ||
+				(port->partner != UAL_SWITCH_ID && op->target != port->partner &&
+				 op->target != port->id))) {
 		op->status = is_collective(op) ? UAL_STATUS_NOT_MEMBER : UAL_STATUS_CMPTO;
 	} else if (is_single(op) || seek(port, op)) {
 		join_flow(&port->originator, op);

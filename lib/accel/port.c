@@ -1,14 +1,28 @@
 #include "accel/port.h"
 
+static ual_cold void
+turn_away(struct ual_port *port, struct ual_txn *txn)
+{
+	struct ual_link *link = &port->link;
+
+	/* On a direct link there is no switch to have checked the source. */
+	if (port->partner != UAL_SWITCH_ID) {
+		link->counters[UAL_C_FORGED_SOURCE]++;
+		ual_link_retire(link, txn);
+		return;
+	}
+	link->counters[UAL_C_PROTECTION_VIOLATIONS]++;
+	ual_txn_fail(txn, UAL_STATUS_PROTECTION_VIOLATION, ual_request_answer_beats(txn));
+	ual_link_send(link, UAL_TL_RESPONSES, txn);
+}
+
 static inline void
 on_request(struct ual_link *link, struct ual_txn *txn)
 {
 	struct ual_port *port = ual_port_of(link);
 
-	/* On a direct link there is no switch to have checked the source. */
-	if (ual_unlikely(port->partner != UAL_SWITCH_ID && txn->src != port->partner)) {
-		link->counters[UAL_C_FORGED_SOURCE]++;
-		ual_link_retire(link, txn);
+	if (ual_unlikely(port->stranger[txn->src])) {
+		turn_away(port, txn);
 		return;
 	}
 	ual_complete(port, txn);
@@ -51,6 +65,8 @@ ual_port_create(struct ual_engine *engine, const struct ual_port_config *config)
 	port->planes = config->planes;
 	port->memory = config->memory;
 	port->memory.local_bytes = ual_max(config->memory.local_bytes, config->memory.bytes);
+	if (port->partner != UAL_SWITCH_ID)
+		ual_port_set_peers(port, &port->partner, 1);
 	ual_originator_init(port);
 	if (engine->config.spec_recovery)
 		ual_station_join(port, config->station);
@@ -68,4 +84,19 @@ ual_port_set_exports(struct ual_port *port, const struct ual_exports *exports)
 {
 	port->exports = exports;
 	memset(port->allowed, 0, sizeof(port->allowed));
+}
+
+void
+ual_port_set_peers(struct ual_port *port, const uint16_t *peers, unsigned int count)
+{
+	memset(port->stranger, true, sizeof(port->stranger));
+	for (unsigned int i = 0; i < count; i++)
+		port->stranger[peers[i]] = false;
+	port->alone = count == 0;
+}
+
+void
+ual_port_move_memory(struct ual_port *port, uint8_t *base)
+{
+	port->memory.base = base;
 }

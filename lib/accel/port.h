@@ -82,10 +82,12 @@ struct ual_port {
 	uint16_t partner;
 	uint16_t plane;
 	uint16_t planes;
+	bool alone; /**< It is in no virtual pod. */
 	struct ual_memory memory;
 	const struct ual_exports *exports;
 	struct ual_access allowed[2][8]; /**< For reads and for writes, by the peer's low bits. */
 	struct ual_link_ops ops; /**< Drop mode changes these, so that receiving tests no mode. */
+	bool stranger[UAL_MAX_ACCELERATORS]; /**< By ID: it is not served. */
 	struct ual_link link;
 	struct ual_originator originator;
 	struct ual_station *station; /**< NULL with `recovery: auto`. */

@@ -88,6 +88,8 @@ struct ual_queue_pair {
 	_Atomic uint32_t cq_tail ual_cache_aligned;
 	/** Set by the daemon when `sq_tail` was impossible. It takes nothing more. */
 	_Atomic uint32_t broken;
+	/** Set on plane 0 before the daemon ends the session for a change of virtual pods. */
+	_Atomic uint32_t evicted;
 
 	struct ual_sqe sq[UAL_QUEUE_DEPTH] ual_cache_aligned;
 	struct ual_cqe cq[UAL_QUEUE_DEPTH];

@@ -111,7 +111,8 @@ await_card(const struct ual_meeting *meeting, unsigned int id, uint64_t start, s
 		if (status == 0 && card->magic == CARD_MAGIC &&
 		    card->speaker < UALPOD_MAX_ACCELERATORS)
 			return 0;
-		if (status == UALPOD_ERROR_DAEMON_GONE || waited >= meeting->team->timeout) {
+		if (status == UALPOD_ERROR_DAEMON_GONE || status == UALPOD_ERROR_EVICTED ||
+		    waited >= meeting->team->timeout) {
 			if (status != 0 && status != UALPOD_ERROR_PROTECTION)
 				return ual_explain(meeting->dev, id, card_address(meeting->dev),
 						   sizeof(*card), status, error);

@@ -28,7 +28,7 @@ ual_client_call(struct ualpod *dev, const char *method, json_t *params, json_t *
 {
 	int ret = ual_control_call(dev->control_fd, method, params, result, ual_client_error());
 
-	if (ret == UALPOD_ERROR_DAEMON_GONE && !dev->gone)
+	if ((ret == UALPOD_ERROR_DAEMON_GONE || ret == UALPOD_ERROR_EVICTED) && !dev->gone)
 		ual_client_abandon(dev);
 	return ret;
 }

@@ -41,7 +41,8 @@ _Static_assert(UALPOD_ERROR_TARGET_ABORT + EREMOTEIO == 0 && UALPOD_ERROR_DECODE
 		       UALPOD_ERROR_LINK_DOWN + ENETDOWN == 0 &&
 		       UALPOD_ERROR_WATCHDOG + ETIME == 0 && UALPOD_ERROR_POISONED + EBADMSG == 0 &&
 		       UALPOD_ERROR_DAEMON_GONE + ECONNRESET == 0 &&
-		       UALPOD_ERROR_MISMATCH + EBADE == 0 && UALPOD_ERROR_NOT_MEMBER + ENXIO == 0 &&
+		       UALPOD_ERROR_EVICTED + EIDRM == 0 && UALPOD_ERROR_MISMATCH + EBADE == 0 &&
+		       UALPOD_ERROR_NOT_MEMBER + ENXIO == 0 &&
 		       UALPOD_ERROR_MEMBER_DOWN + EHOSTDOWN == 0 &&
 		       UALPOD_ERROR_PEER_FAILED + ECONNABORTED == 0 &&
 		       UALPOD_ERROR_MALFORMED + EBADRQC == 0 &&
@@ -70,6 +71,8 @@ ualpod_strerror(int error)
 	switch (error) {
 	case UALPOD_ERROR_DAEMON_GONE:
 		return "the daemon has gone away";
+	case UALPOD_ERROR_EVICTED:
+		return "the accelerator's virtual pod has changed, which ended this session";
 	case UALPOD_ERROR_NO_SWITCH:
 		return "the communicator has no group in a switch";
 	case -EPROTO:

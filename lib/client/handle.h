@@ -172,3 +172,16 @@ typedef bool ual_ready_fn(const struct ualpod *dev, const void *arg);
 
 /** Makes progress until ready() holds. Returns 0, -ETIMEDOUT or -ECONNRESET. */
 int ual_client_wait(struct ualpod *dev, ual_ready_fn *ready, const void *arg, int timeout_ms);
+
+static inline bool
+ual_client_evicted(const struct ualpod *dev)
+{
+	return atomic_load(&dev->pairs[0].evicted) != 0;
+}
+
+/** Why the session has ended, once `gone` is set. */
+static inline int
+ual_client_farewell(const struct ualpod *dev)
+{
+	return ual_client_evicted(dev) ? UALPOD_ERROR_EVICTED : UALPOD_ERROR_DAEMON_GONE;
+}

@@ -185,7 +185,8 @@ ual_network_advance(struct ual_coll *call)
 	network->moved = false;
 	network->blocker = NULL;
 	if (comm->dev->gone)
-		ual_coll_fail(call, UALPOD_ERROR_DAEMON_GONE, "the daemon has gone away");
+		ual_coll_fail(call, ual_client_farewell(comm->dev), "%s",
+			      ualpod_strerror(ual_client_farewell(comm->dev)));
 	if (network->call == NULL)
 		begin(network, call);
 	if (!network->done && call->status == 0) {

@@ -159,7 +159,8 @@ join(struct ualpod *dev, const struct ual_cqe *cqe)
 	struct ual_op *op = &dev->ops[cqe->cookie % UAL_OPS];
 
 	if (ual_unlikely(cqe->status != UAL_STATUS_OKAY) && op->status == 0)
-		op->status = ual_client_status(cqe->status);
+		op->status = ual_client_evicted(dev) ? UALPOD_ERROR_EVICTED
+						     : ual_client_status(cqe->status);
 	if (--op->pending != 0)
 		return;
 	dev->running--;
@@ -207,7 +208,7 @@ ual_client_abandon(struct ualpod *dev)
 		if (op->pending == 0)
 			continue;
 		op->pending = 0;
-		op->status = UALPOD_ERROR_DAEMON_GONE;
+		op->status = ual_client_farewell(dev);
 		finish(dev, op);
 	}
 }
@@ -228,7 +229,7 @@ ual_client_collect(struct ualpod *dev, struct ualpod_completion *completions, un
 	dev->user_ops -= count;
 	if (ual_unlikely(dev->gone) && count == 0 && dev->finished.first == NULL &&
 	    dev->collectives == 0)
-		return ual_client_fail(UALPOD_ERROR_DAEMON_GONE);
+		return ual_client_fail(ual_client_farewell(dev));
 	return (int)count;
 }
 
@@ -236,7 +237,7 @@ int
 ual_client_post(struct ualpod *dev, const struct ual_sqe *sqe, ual_op_done_fn *done, void *context)
 {
 	if (dev->gone)
-		return ual_client_fail(UALPOD_ERROR_DAEMON_GONE);
+		return ual_client_fail(ual_client_farewell(dev));
 	if (!ual_client_has_room(dev))
 		return -EAGAIN;
 	start(dev, sqe, 0, done, context);
@@ -248,7 +249,7 @@ static ual_always_inline int
 admit(struct ualpod *dev)
 {
 	if (ual_unlikely(dev->gone))
-		return ual_client_fail(UALPOD_ERROR_DAEMON_GONE);
+		return ual_client_fail(ual_client_farewell(dev));
 	dev->refused = !ual_client_has_user_room(dev);
 	if (ual_unlikely(dev->refused))
 		return -EAGAIN;
@@ -430,7 +431,7 @@ int
 ualpod_fence(struct ualpod *dev)
 {
 	if (dev->gone)
-		return ual_client_fail(UALPOD_ERROR_DAEMON_GONE);
+		return ual_client_fail(ual_client_farewell(dev));
 	dev->fenced = dev->unfinished != 0;
 	return 0;
 }

@@ -36,6 +36,7 @@ struct ualpod;
 #define UALPOD_ERROR_WATCHDOG (-62)      /**< ETIME: no answer within the transaction time-out. */
 #define UALPOD_ERROR_POISONED (-74)      /**< EBADMSG: a read returned poisoned data. */
 #define UALPOD_ERROR_DAEMON_GONE (-104)  /**< ECONNRESET: all that is left to do is to detach. */
+#define UALPOD_ERROR_EVICTED (-43)       /**< EIDRM: likewise, as the virtual pod has changed. */
 
 /** The version of the library that is running, such as "0.1.0". */
 const char *ualpod_version(void);

@@ -92,7 +92,7 @@ wait_until(struct ualpod *dev, ual_ready_fn *ready, const void *arg, int timeout
 		if (ready(dev, arg))
 			return 0;
 		if (dev->gone)
-			return UALPOD_ERROR_DAEMON_GONE;
+			return ual_client_farewell(dev);
 		now = ual_clock_now();
 		if (now >= deadline)
 			return -ETIMEDOUT;

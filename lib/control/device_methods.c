@@ -23,19 +23,18 @@ device_to_attach(struct ual_call *call)
 }
 
 static json_t *
-describe(const struct ual_device *device)
+describe(const struct ual_device *device, const struct ual_vpod *vpod)
 {
 	const struct ual_memory *memory = &device->accel->memory;
 	uint16_t id = device->accel->id;
 	const struct ual_pod *pod = device->host->pod;
-	const struct ual_pod_vpod *vpod = ual_pod_accelerator_vpod(pod, id);
 	const struct ual_ids alone = {&id, 1};
 
 	return json_pack(
 		"{si si sI sI sI so sb sI}", "accelerator", id, "planes", device->host->pod_planes,
 		"memory", (json_int_t)memory->bytes, "open_memory", (json_int_t)memory->open_bytes,
 		"mapped_bytes", (json_int_t)memory->local_bytes, "members",
-		ual_json_ids(vpod != NULL ? &vpod->accelerators : &alone), "switched", !pod->direct,
+		ual_json_ids(vpod != NULL ? &vpod->members : &alone), "switched", !pod->direct,
 		"collective_timeout_ns", (json_int_t)pod->collective_timeout);
 }
 
@@ -69,7 +68,9 @@ ual_method_attach(struct ual_call *call)
 		return;
 	}
 	caller->fd_count = UAL_ATTACH_FDS;
-	call->result = describe(device);
+	caller->evicted = false;
+	LIST_INSERT_HEAD(&call->service->attached, caller, link);
+	call->result = describe(device, call->service->vpods.of[device->accel->id]);
 }
 
 void

@@ -6,13 +6,15 @@
 
 #define MAX_JOBS_SHOWN 256
 
+/* A group that is being closed may have members that have left since. */
 static void
-read_key(struct ual_call *call, struct ual_group_key *key, uint16_t room[UAL_MAX_ACCELERATORS])
+read_key(struct ual_call *call, struct ual_group_key *key, uint16_t room[UAL_MAX_ACCELERATORS],
+	 bool closing)
 {
 	uint16_t self = call->caller->session->device->accel->id;
-	const struct ual_pod *pod = call->service->host->pod;
-	const struct ual_pod_vpod *vpod = ual_pod_accelerator_vpod(pod, self);
-	const struct ual_ids peers = vpod != NULL ? vpod->accelerators : (struct ual_ids){&self, 1};
+	const struct ual_vpods *vpods = &call->service->vpods;
+	const struct ual_vpod *vpod = vpods->of[self];
+	const struct ual_ids peers = vpod != NULL ? vpod->members : (struct ual_ids){&self, 1};
 	bool listed[UAL_MAX_ACCELERATORS] = {false};
 	const json_t *item;
 	size_t index;
@@ -24,7 +26,7 @@ read_key(struct ual_call *call, struct ual_group_key *key, uint16_t room[UAL_MAX
 		uint64_t id = json_integer_value(item);
 
 		if (!json_is_integer(item) || id >= UAL_MAX_ACCELERATORS ||
-		    (id != self && (vpod == NULL || ual_pod_accelerator_vpod(pod, id) != vpod))) {
+		    (!closing && id != self && (vpod == NULL || vpods->of[id] != vpod))) {
 			ual_call_fail(call, -EINVAL,
 				      "members must be in the virtual pod of accelerator %u: %s",
 				      self, ual_format_ids(&peers).text);
@@ -47,7 +49,7 @@ ual_method_group_open(struct ual_call *call)
 	const struct ual_lease *lease;
 	struct ual_group_key key;
 
-	read_key(call, &key, room);
+	read_key(call, &key, room, false);
 	if (call->status == 0)
 		call->status = ual_groups_open(&call->service->groups, &call->caller->holds, &key,
 					       &lease, &call->error);
@@ -63,7 +65,7 @@ ual_method_group_close(struct ual_call *call)
 	uint16_t room[UAL_MAX_ACCELERATORS];
 	struct ual_group_key key;
 
-	read_key(call, &key, room);
+	read_key(call, &key, room, true);
 	if (call->status == 0 &&
 	    ual_groups_close(&call->service->groups, &call->caller->holds, &key) < 0)
 		ual_call_fail(call, -ENOENT, "this session has no such group open");
@@ -85,23 +87,17 @@ group_to_json(unsigned int number, const struct ual_ids *members, const struct u
 static json_t *
 groups_to_json(const struct ual_groups *groups)
 {
-	const struct ual_pod *pod = groups->host->pod;
 	const struct ual_lease *leases[UAL_MAX_GROUPS] = {NULL}, *lease;
-	const struct ual_ids *members[UAL_MAX_GROUPS] = {NULL};
 	json_t *list = json_array();
 
-	for (unsigned int i = 0; i < pod->group_count && !pod->direct; i++)
-		members[pod->groups[i].number] = &pod->groups[i].members;
 	LIST_FOREACH(lease, &groups->leases, link)
-		if (lease->number >= 0)
+		if (lease->number >= 0 && !lease->stale)
 			leases[lease->number] = lease;
-	LIST_FOREACH(lease, &groups->retired, link)
-		leases[lease->number] = lease;
 	for (unsigned int n = 0; n < UAL_MAX_GROUPS; n++) {
-		if (leases[n] != NULL)
-			members[n] = &leases[n]->key.members;
-		if (members[n] != NULL)
-			json_array_append_new(list, group_to_json(n, members[n], leases[n]));
+		const struct ual_ids *members = &groups->table.entry[n].members;
+
+		if (members->count != 0)
+			json_array_append_new(list, group_to_json(n, members, leases[n]));
 	}
 	return list;
 }

@@ -12,4 +12,5 @@ lib_sources += files(
   'server.c',
   'service.c',
   'status_methods.c',
+  'vpod_methods.c',
 )

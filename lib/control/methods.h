@@ -74,3 +74,10 @@ void ual_method_route_set(struct ual_call *call);
 void ual_method_info(struct ual_call *call);
 void ual_method_links(struct ual_call *call);
 void ual_method_status(struct ual_call *call);
+
+/* vpod_methods.c */
+void ual_method_vpod_list(struct ual_call *call);
+void ual_method_vpod_create(struct ual_call *call);
+void ual_method_vpod_delete(struct ual_call *call);
+void ual_method_vpod_add(struct ual_call *call);
+void ual_method_vpod_remove(struct ual_call *call);

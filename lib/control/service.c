@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "control/methods.h"
+#include "host/events.h"
 #include "util/clock.h"
 
 #define MAX_PARAMS 20
@@ -48,6 +49,11 @@ static const struct method {
 	 ual_method_export_remove,
 	 ADMINISTRATOR,
 	 {"accelerator", "addr", "bytes", "peer"}},
+	{"vpod.list", ual_method_vpod_list, ANYONE, {NULL}},
+	{"vpod.create", ual_method_vpod_create, ADMINISTRATOR, {"name", "accelerators", "dry_run"}},
+	{"vpod.delete", ual_method_vpod_delete, ADMINISTRATOR, {"name", "dry_run"}},
+	{"vpod.add", ual_method_vpod_add, ADMINISTRATOR, {"name", "accelerators", "dry_run"}},
+	{"vpod.remove", ual_method_vpod_remove, ADMINISTRATOR, {"name", "accelerators", "dry_run"}},
 	{"attach", ual_method_attach, ANYONE, {"accelerator", "index", "queue_abi"}},
 	{"detach", ual_method_detach, ATTACHED, {NULL}},
 	{"alloc", ual_method_alloc, ATTACHED, {"bytes", "staging"}},
@@ -77,6 +83,10 @@ invoke(struct ual_call *call, const struct method *method)
 	if (method->audience == ADMINISTRATOR && !call->caller->administrator)
 		ual_call_fail(call, -EPERM, "only root and the daemon's own user may use %s",
 			      method->name);
+	if (method->audience == ATTACHED && call->caller->evicted)
+		ual_call_fail(
+			call, -EIDRM,
+			"the accelerator's virtual pod has changed, which ended this session");
 	if (method->audience == ATTACHED && call->caller->session == NULL)
 		ual_call_fail(call, -ENOTCONN, "%s needs an accelerator; attach first",
 			      method->name);
@@ -164,11 +174,22 @@ ual_service_dismiss(struct ual_service *service, struct ual_caller *caller)
 	if (session == NULL)
 		return;
 	caller->session = NULL;
+	LIST_REMOVE(caller, link);
 	ual_groups_close_all(&service->groups, &caller->holds);
 	if (ual_session_drain(session))
 		ual_session_destroy(session);
 	else
 		LIST_INSERT_HEAD(&service->draining, session, link);
+}
+
+void
+ual_service_evict(struct ual_service *service, struct ual_caller *caller)
+{
+	ual_host_event(service->host, "session_evicted",
+		       json_pack("{si}", "accelerator", caller->session->device->accel->id));
+	ual_session_evict(caller->session);
+	ual_service_dismiss(service, caller);
+	caller->evicted = true;
 }
 
 static void
@@ -189,7 +210,7 @@ reap(struct ual_service *service, bool drained_or_not)
 bool
 ual_service_needs_tick(const struct ual_service *service)
 {
-	return !LIST_EMPTY(&service->draining) || !LIST_EMPTY(&service->groups.retired) ||
+	return !LIST_EMPTY(&service->draining) || service->groups.table.pending != 0 ||
 	       service->faults.deadline != UAL_NEVER;
 }
 
@@ -197,15 +218,17 @@ void
 ual_service_tick(struct ual_service *service)
 {
 	reap(service, false);
-	ual_groups_tick(&service->groups);
 	ual_faults_tick(&service->faults);
+	ual_group_table_tick(&service->groups.table);
 }
 
 int
 ual_service_init(struct ual_service *service, struct ual_host *host)
 {
 	*service = (struct ual_service){.host = host, .started = ual_clock_now()};
-	ual_groups_init(&service->groups, host);
+	if (ual_vpods_init(&service->vpods, host) < 0 ||
+	    ual_groups_init(&service->groups, &service->vpods) < 0)
+		return -ENOMEM;
 	service->devices = calloc(host->accel_count + 1, sizeof(*service->devices));
 	if (service->devices == NULL)
 		return -ENOMEM;
@@ -220,6 +243,7 @@ ual_service_fini(struct ual_service *service)
 	reap(service, true);
 	ual_groups_fini(&service->groups);
 	ual_faults_fini(&service->faults);
+	ual_vpods_fini(&service->vpods);
 	for (unsigned int i = 0; service->devices != NULL && i < service->host->accel_count; i++)
 		ual_device_fini(&service->devices[i]);
 	free(service->devices);

@@ -14,8 +14,10 @@
 struct ual_service {
 	struct ual_host *host;
 	struct ual_device *devices; /**< One for each of the host's accelerators. */
+	struct ual_vpods vpods;
 	struct ual_groups groups;
 	struct ual_faults faults;
+	LIST_HEAD(, ual_caller) attached;
 	LIST_HEAD(, ual_session) draining;
 	uint64_t started;
 };
@@ -23,7 +25,9 @@ struct ual_service {
 /** What the service knows of one connection. It starts as zeros, but for `administrator`. */
 struct ual_caller {
 	bool administrator;
+	bool evicted; /**< A change of virtual pods has ended its session. */
 	struct ual_session *session;
+	LIST_ENTRY(ual_caller) link; /**< While it has one. */
 	struct ual_group_holds holds;
 	/** To go with the answer. The transport closes them and clears the count. */
 	int fds[UAL_ATTACH_FDS];
@@ -45,6 +49,9 @@ char *ual_service_refusal(int code, const char *message);
 
 /** Ends the caller's session, if it has one. */
 void ual_service_dismiss(struct ual_service *service, struct ual_caller *caller);
+
+/** Ends the session of an attached caller against its will, and lets it know. */
+void ual_service_evict(struct ual_service *service, struct ual_caller *caller);
 
 /** Whether an ended session or a released group has yet to fall idle, or a fault to end. */
 bool ual_service_needs_tick(const struct ual_service *service);

@@ -57,6 +57,37 @@ ual_device_fini(struct ual_device *device)
 	ual_allocator_fini(&device->staging);
 }
 
+struct move {
+	struct ual_port *port;
+	uint8_t *base;
+};
+
+static void
+move_memory(void *arg)
+{
+	const struct move *move = arg;
+
+	ual_port_move_memory(move->port, move->base);
+}
+
+void
+ual_device_renew(struct ual_device *device, struct ual_host_accel *fresh)
+{
+	struct ual_host_accel *accel = device->accel, old = *accel;
+	unsigned int clients = device->clients;
+
+	ual_device_fini(device);
+	for (unsigned int plane = 0; plane < device->host->pod_planes; plane++)
+		ual_host_call(device->host, accel->ports[plane].worker, move_memory,
+			      &(struct move){accel->ports[plane].port, fresh->memory.base});
+	accel->memory_fd = fresh->memory_fd;
+	accel->memory.base = fresh->memory.base;
+	accel->huge_pages = fresh->huge_pages;
+	*fresh = old;
+	ual_device_init(device, device->host, accel);
+	device->clients = clients;
+}
+
 /* Puts the grants in force. Without memory it returns false and leaves the old ones. */
 static bool
 publish(struct ual_device *device)

@@ -32,6 +32,12 @@ void ual_device_init(struct ual_device *device, struct ual_host *host,
 		     struct ual_host_accel *accel);
 void ual_device_fini(struct ual_device *device);
 
+/**
+ * Revokes every grant, and swaps the memory for `fresh`, which gets the old to close. Whoever still
+ * maps that shares nothing with the accelerator. The device has no client left.
+ */
+void ual_device_renew(struct ual_device *device, struct ual_host_accel *fresh);
+
 /** The memory is zeroed. */
 int ual_device_alloc(struct ual_device *device, const void *owner, uint64_t bytes, bool staging,
 		     uint64_t *addr, struct ual_error *error);

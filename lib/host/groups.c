@@ -5,48 +5,13 @@
 
 #include "host/host_plan.h"
 
-struct change {
-	struct ual_switch *sw;
-	unsigned int number;
-	const struct ual_ids *members;
-	int status;
-};
-
-static void
-change_plane(void *arg)
-{
-	struct change *change = arg;
-
-	change->status = ual_switch_set_group(change->sw, change->number, change->members->id,
-					      change->members->count);
-}
-
-/* Tries every plane, and returns the first failure. */
-static int
-set_group(struct ual_host *host, unsigned int number, const struct ual_ids *members)
-{
-	int ret = 0;
-
-	for (unsigned int i = 0; i < host->plane_count; i++) {
-		struct change change = {host->planes[i].sw, number, members, 0};
-
-		ual_host_call(host, host->planes[i].worker, change_plane, &change);
-		if (ret == 0)
-			ret = change.status;
-	}
-	return ret;
-}
-
-static int
-remove_group(struct ual_host *host, unsigned int number)
-{
-	return set_group(host, number, &(struct ual_ids){0});
-}
+static const struct ual_ids nobody;
 
 static bool
 same_members(const struct ual_ids *a, const struct ual_ids *b)
 {
-	return a->count == b->count && memcmp(a->id, b->id, a->count * sizeof(*a->id)) == 0;
+	return a->count == b->count &&
+	       (a->count == 0 || memcmp(a->id, b->id, a->count * sizeof(*a->id)) == 0);
 }
 
 static bool
@@ -56,12 +21,23 @@ answers(const struct ual_lease *lease, const struct ual_group_key *key)
 }
 
 static int
-find_in_pod_file(const struct ual_pod *pod, const struct ual_group_key *key)
+find_in_pod_file(const struct ual_pod *pod, const struct ual_ids *members)
 {
-	for (unsigned int i = 0; i < pod->group_count && key->tag == 0; i++)
-		if (same_members(&pod->groups[i].members, &key->members))
+	for (unsigned int i = 0; i < pod->group_count; i++)
+		if (same_members(&pod->groups[i].members, members))
 			return (int)pod->groups[i].number;
 	return -1;
+}
+
+static int
+default_group(const struct ual_groups *groups, const struct ual_vpod *vpod)
+{
+	const struct ual_pod *pod = groups->host->pod;
+	int number = find_in_pod_file(pod, &vpod->members);
+
+	if (pod->direct)
+		return -1;
+	return number >= 0 ? number : ual_group_table_default(&groups->table, &vpod->members);
 }
 
 /* A member elsewhere asks another daemon, which could not learn of a group made here. */
@@ -74,55 +50,60 @@ is_all_here(const struct ual_host *host, const struct ual_ids *members)
 	return host->plane_count == host->pod_planes;
 }
 
-static int
-next_free_number(struct ual_groups *groups)
-{
-	for (unsigned int i = 0; i < UAL_MAX_GROUPS; i++) {
-		unsigned int number = groups->next++ % UAL_MAX_GROUPS;
-
-		if (!groups->taken[number])
-			return (int)number;
-	}
-	return -1;
-}
-
-static int
+static void
 make_group(struct ual_groups *groups, struct ual_lease *lease)
 {
-	lease->number = next_free_number(groups);
-	if (lease->number < 0) {
-		lease->reason = "the switch has no group left";
-		return 0;
+	bool allowed[UAL_MAX_GROUPS] = {false};
+	const struct ual_lease *other;
+
+	ual_group_table_quota(&groups->table, &lease->key.members, allowed);
+	/* Those who still hold a group that has ended must not find themselves in this one. */
+	LIST_FOREACH(other, &groups->leases, link)
+		if (other->number >= 0 && other->tenant == lease->tenant)
+			allowed[other->number] = false;
+	for (unsigned int i = 0; i < UAL_MAX_GROUPS; i++) {
+		unsigned int number = groups->next++ % UAL_MAX_GROUPS;
+		const struct ual_group_entry *entry = &groups->table.entry[number];
+
+		if (allowed[number] && entry->members.count == 0 && entry->pending == 0) {
+			ual_group_table_set(&groups->table, number, &lease->key.members);
+			lease->number = (int)number;
+			lease->on_demand = true;
+			return;
+		}
 	}
-
-	int ret = set_group(groups->host, lease->number, &lease->key.members);
-
-	if (ret < 0)
-		remove_group(groups->host, lease->number);
-	else
-		groups->taken[lease->number] = lease->on_demand = true;
-	return ret;
+	lease->reason = "the switch has no group left in these members' quota";
 }
 
-static int
+/* A group on demand comes before the default one, since it outlives changes to other members. */
+static void
 decide(struct ual_groups *groups, struct ual_lease *lease)
 {
+	const struct ual_ids *members = &lease->key.members;
+	const struct ual_vpod *vpod = ual_vpods_common(groups->vpods, members);
 	const struct ual_pod *pod = groups->host->pod;
+	bool untagged = lease->key.tag == 0;
 
-	lease->number = pod->direct ? -1 : find_in_pod_file(pod, &lease->key);
+	lease->tenant = vpod != NULL ? vpod->serial : 0;
+	lease->number = untagged && !pod->direct ? find_in_pod_file(pod, members) : -1;
 	if (lease->number >= 0)
-		return 0;
+		return;
 	if (pod->direct)
 		lease->reason = "the pod has no switch";
-	else if (is_all_here(groups->host, &lease->key.members))
-		return make_group(groups, lease);
-	else if (lease->key.tag != 0)
+	else if (vpod == NULL)
+		lease->reason = "the accelerator is in no virtual pod";
+	else if (is_all_here(groups->host, members))
+		make_group(groups, lease);
+	else if (!untagged)
 		lease->reason =
 			"across daemons only the pod file's groups exist, and they have tag 0";
 	else
 		lease->reason = "the pod file has no group of these members in this order; add one "
 				"under 'groups'";
-	return 0;
+	if (lease->number < 0 && untagged && vpod != NULL && same_members(members, &vpod->members))
+		lease->number = default_group(groups, vpod);
+	if (lease->number >= 0)
+		lease->reason = NULL;
 }
 
 static int
@@ -133,7 +114,7 @@ find_or_add_lease(struct ual_groups *groups, const struct ual_group_key *key,
 	struct ual_lease *lease;
 
 	LIST_FOREACH(lease, &groups->leases, link) {
-		if (answers(lease, key)) {
+		if (!lease->stale && answers(lease, key)) {
 			*result = lease;
 			return 0;
 		}
@@ -143,13 +124,7 @@ find_or_add_lease(struct ual_groups *groups, const struct ual_group_key *key,
 		return -ENOMEM;
 	lease->key = *key;
 	lease->key.members.id = memcpy(lease->members, key->members.id, bytes);
-
-	int ret = decide(groups, lease);
-
-	if (ret < 0) {
-		free(lease);
-		return ret;
-	}
+	decide(groups, lease);
 	LIST_INSERT_HEAD(&groups->leases, lease, link);
 	*result = lease;
 	return 0;
@@ -180,29 +155,18 @@ ual_groups_open(struct ual_groups *groups, struct ual_group_holds *holds,
 	return 0;
 }
 
-/* Takes a lease that nobody holds off its list, and frees it unless its group is busy. */
-static void
-retire(struct ual_groups *groups, struct ual_lease *lease)
-{
-	LIST_REMOVE(lease, link);
-	if (lease->on_demand) {
-		if (remove_group(groups->host, lease->number) < 0) {
-			LIST_INSERT_HEAD(&groups->retired, lease, link);
-			return;
-		}
-		groups->taken[lease->number] = false;
-	}
-	free(lease);
-}
-
 static void
 drop_hold(struct ual_groups *groups, struct ual_group_holds *holds, unsigned int index)
 {
 	struct ual_lease *lease = holds->leases[index];
 
 	holds->leases[index] = holds->leases[--holds->count];
-	if (--lease->holds == 0)
-		retire(groups, lease);
+	if (--lease->holds != 0)
+		return;
+	if (lease->on_demand && !lease->stale)
+		ual_group_table_set(&groups->table, lease->number, &nobody);
+	LIST_REMOVE(lease, link);
+	free(lease);
 }
 
 int
@@ -227,28 +191,95 @@ ual_groups_close_all(struct ual_groups *groups, struct ual_group_holds *holds)
 	holds->leases = NULL;
 }
 
-void
-ual_groups_tick(struct ual_groups *groups)
+/* Leaves NULL where a number should be free. */
+static void
+list_wanted(const struct ual_groups *groups, const struct ual_ids *wanted[UAL_MAX_GROUPS])
 {
-	for (struct ual_lease *next, *lease = LIST_FIRST(&groups->retired); lease; lease = next) {
-		next = LIST_NEXT(lease, link);
-		retire(groups, lease);
+	const struct ual_pod *pod = groups->host->pod;
+	const struct ual_vpod *vpod = NULL;
+	const struct ual_lease *lease;
+
+	for (unsigned int i = 0; i < pod->group_count; i++)
+		if (ual_vpods_common(groups->vpods, &pod->groups[i].members) != NULL)
+			wanted[pod->groups[i].number] = &pod->groups[i].members;
+	LIST_FOREACH(lease, &groups->leases, link)
+		if (lease->on_demand && !lease->stale)
+			wanted[lease->number] = &lease->key.members;
+	while ((vpod = ual_vpods_next(groups->vpods, vpod)) != NULL) {
+		int number = default_group(groups, vpod);
+
+		if (number >= 0)
+			wanted[number] = &vpod->members;
 	}
 }
 
 void
-ual_groups_init(struct ual_groups *groups, struct ual_host *host)
+ual_groups_update(struct ual_groups *groups)
 {
-	*groups = (struct ual_groups){.host = host};
-	for (unsigned int i = 0; i < host->pod->group_count; i++)
-		groups->taken[host->pod->groups[i].number] = true;
+	const struct ual_ids *wanted[UAL_MAX_GROUPS] = {NULL};
+	struct ual_group_table *table = &groups->table;
+	struct ual_lease *lease;
+
+	if (groups->host->pod->direct)
+		return;
+	LIST_FOREACH(lease, &groups->leases, link)
+		lease->stale |= ual_vpods_common(groups->vpods, &lease->key.members) == NULL;
+	list_wanted(groups, wanted);
+	for (unsigned int number = 0; number < UAL_MAX_GROUPS; number++) {
+		const struct ual_ids *members = wanted[number] != NULL ? wanted[number] : &nobody;
+
+		if (!same_members(members, &table->entry[number].members))
+			ual_group_table_set(table, number, members);
+	}
+	LIST_FOREACH(lease, &groups->leases, link)
+		lease->stale |=
+			lease->number >= 0 &&
+			!same_members(&lease->key.members, &table->entry[lease->number].members);
+}
+
+bool
+ual_groups_misled(const struct ual_groups *groups, const struct ual_group_holds *holds)
+{
+	for (unsigned int i = 0; i < holds->count; i++) {
+		const struct ual_lease *lease = holds->leases[i];
+		const struct ual_ids *now;
+
+		if (!lease->stale || lease->number < 0)
+			continue;
+		now = &groups->table.entry[lease->number].members;
+		if (now->count != 0 && groups->vpods->of[now->id[0]]->serial == lease->tenant &&
+		    !same_members(now, &lease->key.members))
+			return true;
+	}
+	return false;
+}
+
+struct ual_group_usage
+ual_groups_usage(const struct ual_groups *groups, const struct ual_vpod *vpod)
+{
+	struct ual_group_usage usage = {.group = default_group(groups, vpod)};
+	bool allowed[UAL_MAX_GROUPS] = {false};
+	const struct ual_lease *lease;
+
+	usage.quota = ual_group_table_quota(&groups->table, &vpod->members, allowed);
+	LIST_FOREACH(lease, &groups->leases, link)
+		usage.on_demand +=
+			lease->on_demand && !lease->stale && lease->tenant == vpod->serial;
+	return usage;
+}
+
+int
+ual_groups_init(struct ual_groups *groups, const struct ual_vpods *vpods)
+{
+	*groups = (struct ual_groups){.host = vpods->host, .vpods = vpods};
+	if (ual_group_table_init(&groups->table, vpods->host) < 0)
+		return -ENOMEM;
+	ual_groups_update(groups);
+	return 0;
 }
 
 void
 ual_groups_fini(struct ual_groups *groups)
 {
-	for (struct ual_lease *next, *lease = LIST_FIRST(&groups->retired); lease; lease = next) {
-		next = LIST_NEXT(lease, link);
-		free(lease);
-	}
+	ual_group_table_fini(&groups->table);
 }

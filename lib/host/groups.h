@@ -7,8 +7,7 @@
 
 #include <sys/queue.h>
 
-#include "host/host.h"
-#include "switch/group.h"
+#include "host/group_table.h"
 
 #define UAL_MAX_GROUP_HOLDS 4096
 
@@ -24,6 +23,8 @@ struct ual_lease {
 	int number;         /**< Of the group, or -1. */
 	const char *reason; /**< Why there is none. Static. */
 	bool on_demand;
+	bool stale;      /**< A change of virtual pods has ended its group. Nobody else gets it. */
+	uint64_t tenant; /**< The serial of its virtual pod, or 0. */
 	unsigned int holds;
 	struct ual_group_key key;
 	uint16_t members[];
@@ -37,13 +38,14 @@ struct ual_group_holds {
 
 struct ual_groups {
 	struct ual_host *host;
+	const struct ual_vpods *vpods;
+	struct ual_group_table table;
 	LIST_HEAD(, ual_lease) leases;
-	LIST_HEAD(, ual_lease) retired; /**< Nobody holds them, but a plane is still busy. */
-	bool taken[UAL_MAX_GROUPS];
 	unsigned int next; /**< Numbers go round, so that a late post finds no new group. */
 };
 
-void ual_groups_init(struct ual_groups *groups, struct ual_host *host);
+/** Returns 0 or -ENOMEM. */
+int ual_groups_init(struct ual_groups *groups, const struct ual_vpods *vpods);
 
 /** Nobody holds anything any more. */
 void ual_groups_fini(struct ual_groups *groups);
@@ -62,5 +64,20 @@ int ual_groups_close(struct ual_groups *groups, struct ual_group_holds *holds,
 
 void ual_groups_close_all(struct ual_groups *groups, struct ual_group_holds *holds);
 
-/** Removes retired groups that are no longer busy. Call it now and then while there are any. */
-void ual_groups_tick(struct ual_groups *groups);
+/**
+ * Follows a change of virtual pods. A group exists only while one virtual pod has all its members,
+ * and each virtual pod has a default group.
+ */
+void ual_groups_update(struct ual_groups *groups);
+
+/** Whether the client has a number that now stands for other members of its virtual pod. */
+bool ual_groups_misled(const struct ual_groups *groups, const struct ual_group_holds *holds);
+
+struct ual_group_usage {
+	int group; /**< The default group's number, or -1. */
+	unsigned int on_demand;
+	unsigned int quota;
+};
+
+struct ual_group_usage ual_groups_usage(const struct ual_groups *groups,
+					const struct ual_vpod *vpod);

@@ -10,7 +10,8 @@
  *	run each worker, which serves its mailbox (host/mailbox.h)
  *
  * After ual_host_wire() the structures below never change, so any thread may read them. What they
- * point to in the protocol core belongs to a worker, and is reached through ual_host_call().
+ * point to in the protocol core belongs to a worker, and is reached through ual_host_call(). The
+ * exception is an accelerator's memory, which the control thread replaces for each tenant.
  */
 #pragma once
 

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "util/log.h"
 #include "util/units.h"
 
 #define LEAST_STAGING (UINT64_C(64) << 20)
@@ -163,6 +164,28 @@ ual_host_memory_open(const struct ual_host *host, struct ual_host_accel *accel,
 			ual_format_size(pod->memory).text, accel->id);
 	errno = cause;
 	return ual_error_errno(error, "cannot make the memory of accelerator %u", accel->id);
+}
+
+int
+ual_host_memory_prepare(const struct ual_host *host, const struct ual_host_accel *accel,
+			struct ual_host_accel *fresh, struct ual_error *error)
+{
+	uint64_t bytes = accel->memory.local_bytes;
+	int ret;
+
+	*fresh = (struct ual_host_accel){.id = accel->id, .memory_fd = -1};
+	ret = ual_host_memory_open(host, fresh, error);
+	if (ret == 0 || fresh->huge_pages == 0)
+		return ret;
+	fresh->huge_pages = 0;
+	if (make_file(fresh, bytes) < 0 || map_file(fresh, bytes) < 0)
+		return ual_error_errno(error, "cannot make the memory of accelerator %u",
+				       accel->id);
+	ual_log(UAL_LOG_WARNING,
+		"no huge pages are free for accelerator %u's fresh memory; it has ordinary pages "
+		"until it next joins or leaves a virtual pod",
+		accel->id);
+	return 0;
 }
 
 void

@@ -15,5 +15,12 @@ int ual_host_memory_open(const struct ual_host *host, struct ual_host_accel *acc
 			 struct ual_error *error);
 void ual_host_memory_close(struct ual_host_accel *accel);
 
+/**
+ * Makes a second memory like an accelerator's, to replace it. If there are no huge pages for that,
+ * it is in ordinary ones. Close `fresh` even on failure.
+ */
+int ual_host_memory_prepare(const struct ual_host *host, const struct ual_host_accel *accel,
+			    struct ual_host_accel *fresh, struct ual_error *error);
+
 /** Zeroes a range. Ordinary pages go back to the machine. */
 void ual_host_memory_zero(const struct ual_host_accel *accel, uint64_t addr, uint64_t bytes);

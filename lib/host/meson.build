@@ -5,6 +5,7 @@ lib_sources += files(
   'event_writer.c',
   'events.c',
   'faults.c',
+  'group_table.c',
   'groups.c',
   'host.c',
   'host_call.c',
@@ -13,4 +14,5 @@ lib_sources += files(
   'jobs.c',
   'mailbox.c',
   'session.c',
+  'vpods.c',
 )

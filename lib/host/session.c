@@ -123,6 +123,12 @@ ual_session_open(struct ual_device *device, struct ual_session **out, int *queue
 	return 0;
 }
 
+void
+ual_session_evict(struct ual_session *session)
+{
+	atomic_store(&session->pairs[0].evicted, 1);
+}
+
 bool
 ual_session_drain(struct ual_session *session)
 {

@@ -23,6 +23,9 @@ struct ual_session {
 int ual_session_open(struct ual_device *device, struct ual_session **out, int *queue_fd,
 		     int *event_fd, struct ual_error *error);
 
+/** Tells the client that a change of virtual pods is about to end its session. */
+void ual_session_evict(struct ual_session *session);
+
 /**
  * Revokes the session's grants and stops its queues, without waiting. Returns true once none of its
  * transactions is open; until then call it again now and then.

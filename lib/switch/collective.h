@@ -74,6 +74,7 @@ struct ual_group {
 	struct ual_switch *sw;
 	unsigned int count;
 	unsigned int primitives;
+	bool closed;
 	struct ual_id_set ids;
 	struct ual_job jobs[UAL_GROUP_JOBS];
 	struct ual_member {

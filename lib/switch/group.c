@@ -67,6 +67,7 @@ ual_switch_set_group(struct ual_switch *sw, unsigned int number, const uint16_t 
 	if (is_busy(group))
 		return -EBUSY;
 	group->sw = sw;
+	group->closed = false;
 	group->count = count;
 	group->ids = ids;
 	for (unsigned int rank = 0; rank < count; rank++) {
@@ -74,6 +75,12 @@ ual_switch_set_group(struct ual_switch *sw, unsigned int number, const uint16_t 
 		group->rank[members[rank]] = rank;
 	}
 	return 0;
+}
+
+void
+ual_switch_close_group(struct ual_switch *sw, unsigned int number)
+{
+	sw->collectives.groups[number].closed = true;
 }
 
 unsigned int
@@ -91,7 +98,7 @@ ual_group_of(const struct ual_switch_port *sender, const struct ual_txn *request
 {
 	struct ual_group *group = &sender->sw->collectives.groups[request->dst];
 
-	return ual_id_set_has(&group->ids, sender->id) ? group : NULL;
+	return !group->closed && ual_id_set_has(&group->ids, sender->id) ? group : NULL;
 }
 
 void

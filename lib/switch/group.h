@@ -11,6 +11,9 @@
 int ual_switch_set_group(struct ual_switch *sw, unsigned int number, const uint16_t *members,
 			 unsigned int count);
 
+/** The group takes no more work, as if it had no members, until it is next set. */
+void ual_switch_close_group(struct ual_switch *sw, unsigned int number);
+
 /** Copies a group's members to room for UAL_MAX_ACCELERATORS. Returns how many; 0 for none. */
 unsigned int ual_switch_group(const struct ual_switch *sw, unsigned int number, uint16_t *members);
 

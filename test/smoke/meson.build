@@ -22,6 +22,7 @@ smoke_tests = [
   'run',
   'scale',
   'standby',
+  'tenants',
   'top',
   'transfer',
   'workers',

@@ -1,6 +1,6 @@
 test('library',
   executable('test_library', 'fixture.c', 'test_device.c', 'test_operations.c', 'test_scale.c',
-    include_directories: test_include, dependencies: [lib_ual, criterion]),
+    'test_tenants.c', include_directories: test_include, dependencies: [lib_ual, criterion]),
   env: {'UALPOD': ualpod.full_path()}, depends: ualpod, suite: 'smoke', timeout: 600)
 
 test('library_collectives',

@@ -242,37 +242,62 @@ Test(service, a_group_made_on_demand_ends_with_its_last_session)
 {
 	attach_both();
 	cr_assert_eq(CALL(admin, "group_open", "'members':[5,2]"), 0);
-	cr_assert_eq(group_given(), 2);
-	cr_assert_eq(CALL(user, "group_open", "'members':[5,2]"), 0);
-	cr_assert_eq(group_given(), 2);
-	cr_assert_eq(CALL(user, "group_open", "'members':[2,5],'tag':7"), 0);
 	cr_assert_eq(group_given(), 3);
+	cr_assert_eq(CALL(user, "group_open", "'members':[5,2]"), 0);
+	cr_assert_eq(group_given(), 3);
+	cr_assert_eq(CALL(user, "group_open", "'members':[2,5],'tag':7"), 0);
+	cr_assert_eq(group_given(), 6);
 	cr_assert_eq(CALL(admin, "group_close", "'members':[2,5],'tag':7"), ENOENT);
 	cr_assert_eq(CALL(admin, "group_close", "'members':[5,2]"), 0);
-	cr_assert_eq(rank_zero(2), 5);
-	cr_assert_eq(rank_zero(3), 2);
+	cr_assert_eq(rank_zero(3), 5);
+	cr_assert_eq(rank_zero(6), 2);
 	ual_service_dismiss(&service, &user);
-	cr_assert_eq(rank_zero(2), -1);
 	cr_assert_eq(rank_zero(3), -1);
+	cr_assert_eq(rank_zero(6), -1);
 }
 
 Test(service, every_rank_hears_that_no_group_is_left)
 {
+	/* Two thirds of 1,022 numbers, less three for default groups. */
+	const unsigned int quota = 679;
 	char request[128];
+	int ninth = -1;
 
 	attach_both();
-	for (unsigned int tag = 1; tag <= UAL_MAX_GROUPS - 1; tag++) {
+	for (unsigned int tag = 1; tag <= quota + 1; tag++) {
 		snprintf(request, sizeof(request),
 			 "{'version':1,'method':'group_open','params':{'members':[2,5],'tag':%u}}",
 			 tag);
 		cr_assert_eq(send_text(&admin, request), 0);
-		cr_assert_eq(group_given(), tag < UAL_MAX_GROUPS - 1 ? (int)tag + 1 : -1);
+		cr_assert_eq(group_given() >= 0, tag <= quota);
+		if (tag == 9)
+			ninth = group_given();
 	}
 	cr_assert_eq(CALL(admin, "group_close", "'members':[2,5],'tag':9"), 0);
 	cr_assert_eq(send_text(&user, request), 0);
 	cr_assert_eq(group_given(), -1);
-	cr_assert_eq(CALL(user, "group_open", "'members':[5]"), 0);
-	cr_assert_eq(group_given(), 10);
+	cr_assert_eq(CALL(user, "group_open", "'members':[5,2]"), 0);
+	cr_assert_eq(group_given(), ninth);
+}
+
+Test(service, only_administrators_change_virtual_pods)
+{
+	cr_assert_eq(CALL(user, "vpod.list", ""), 0);
+	cr_assert_eq(CALL(user, "vpod.delete", "'name':'red'"), EPERM);
+	cr_assert_eq(CALL(user, "vpod.remove", "'name':'red','accelerators':[2]"), EPERM);
+	cr_assert_eq(CALL(user, "vpod.add", "'name':'red','accelerators':[2]"), EPERM);
+	cr_assert_eq(CALL(user, "vpod.create", "'name':'red','accelerators':[2,5]"), EPERM);
+	cr_assert_eq(CALL(admin, "vpod.delete", "'name':7"), EINVAL);
+	cr_assert_eq(CALL(admin, "vpod.remove", "'name':'red','accelerators':['2']"), EINVAL);
+	cr_assert_eq(CALL(admin, "vpod.remove", "'name':'red','accelerators':[-1]"), EINVAL);
+	cr_assert_eq(CALL(admin, "vpod.remove", "'name':'red','accelerators':[2,2]"), EINVAL);
+	cr_assert_eq(CALL(admin, "vpod.delete", "'name':'red','dry_run':true"), 0);
+	expect("changed", "[2,5]");
+	cr_assert_eq(rank_zero(0), 2);
+	cr_assert_eq(CALL(admin, "vpod.delete", "'name':'red'"), 0);
+	cr_assert_eq(rank_zero(0), -1);
+	cr_assert_eq(CALL(admin, "vpod.delete", "'name':'red'"), 0);
+	expect("changed", "[]");
 }
 
 Test(service, wrong_groups_are_refused)
@@ -285,5 +310,5 @@ Test(service, wrong_groups_are_refused)
 	cr_assert_eq(CALL(user, "group_open", "'members':[2]"), EINVAL);
 	cr_assert_eq(CALL(user, "group_open", "'members':5"), EINVAL);
 	cr_assert_eq(CALL(user, "group_open", "'members':[5],'tag':-1"), EINVAL);
-	cr_assert_eq(rank_zero(2), -1);
+	cr_assert_eq(rank_zero(3), -1);
 }

@@ -1,0 +1,292 @@
+/* ualpod vpod list|create|delete|add|remove: the virtual pods of a running pod. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "commands.h"
+#include "pod/pod.h"
+#include "socket.h"
+#include "util/clock.h"
+
+#define READY_POLL (10 * UAL_MS)
+
+struct request {
+	const char *method; /* NULL only lists. */
+	const char *name;
+	struct ual_ids accelerators;
+	struct cli_strings sockets;
+	uint64_t wait;
+	bool json;
+};
+
+/* Names the daemon in an error, if there are several. */
+static int
+ask(const struct request *request, unsigned int daemon, const char *method, json_t *params,
+    json_t **result)
+{
+	const char *path = request->sockets.item[daemon];
+	struct ual_error error;
+	int ret = ual_control_request(path, method, params, result, &error);
+
+	if (ret < 0 && request->sockets.count > 1)
+		return cli_fail(ret == -EINVAL ? CLI_USAGE : CLI_FAILED, "%s: %s", path,
+				error.message);
+	return cli_result(ret, &error);
+}
+
+static int
+change_all(const struct request *request, bool dry_run, bool *changed)
+{
+	const struct ual_ids *ids = &request->accelerators;
+
+	for (unsigned int i = 0; i < request->sockets.count; i++) {
+		json_t *params = json_pack(
+			"{so* so* sb}", "name", json_string(request->name), "accelerators",
+			ids->count != 0 ? ual_json_ids(ids) : NULL, "dry_run", dry_run);
+		json_t *result;
+		int status = ask(request, i, request->method, params, &result);
+
+		if (status != CLI_DONE && !dry_run && i > 0)
+			return cli_fail(status, "the daemons before that one have made the change; "
+						"repeat the command to finish it");
+		if (status != CLI_DONE)
+			return status;
+		*changed |= json_array_size(json_object_get(result, "changed")) != 0;
+		json_decref(result);
+	}
+	return CLI_DONE;
+}
+
+/* Every daemon must accept the change before any makes it. */
+static int
+change(const struct request *request)
+{
+	bool changed = false;
+	int status = change_all(request, true, &changed);
+
+	if (status != CLI_DONE)
+		return status;
+	if (changed)
+		return change_all(request, false, &changed);
+	if (request->accelerators.count == 0)
+		return cli_fail(CLI_USAGE,
+				"there is no virtual pod '%s'; ualpod vpod list shows them",
+				request->name);
+	return cli_fail(CLI_DONE, "that is so already; nothing has changed");
+}
+
+static bool
+is_unready(const json_t *listing, const char *name)
+{
+	const json_t *vpod;
+	size_t i;
+
+	json_array_foreach(json_object_get(listing, "virtual_pods"), i, vpod)
+		if (name != NULL && strcmp(ual_json_text(vpod, "name"), name) == 0)
+			return !json_is_true(json_object_get(vpod, "ready"));
+	return false;
+}
+
+static int
+list_when_ready(const struct request *request, unsigned int daemon, uint64_t deadline,
+		json_t **listing)
+{
+	int status;
+
+	while ((status = ask(request, daemon, "vpod.list", NULL, listing)) == CLI_DONE &&
+	       is_unready(*listing, request->name) && ual_clock_now() < deadline) {
+		json_decref(*listing);
+		ual_clock_sleep(READY_POLL);
+	}
+	return status;
+}
+
+static bool
+agree(const json_t *a, const json_t *b)
+{
+	const json_t *theirs = json_object_get(b, "virtual_pods"), *vpod;
+	static const char *const keys[] = {"name", "accelerators", "group"};
+	size_t i;
+
+	json_array_foreach(json_object_get(a, "virtual_pods"), i, vpod)
+		for (size_t k = 0; k < UAL_DIM(keys); k++)
+			if (!json_equal(json_object_get(vpod, keys[k]),
+					json_object_get(json_array_get(theirs, i), keys[k])))
+				return false;
+	return i == json_array_size(theirs);
+}
+
+static struct ual_text
+format_list(const json_t *list)
+{
+	uint16_t id[UAL_MAX_ACCELERATORS];
+	struct ual_ids ids = {id, ual_min(json_array_size(list), UAL_DIM(id))};
+
+	for (unsigned int i = 0; i < ids.count; i++)
+		id[i] = json_integer_value(json_array_get(list, i));
+	return ual_format_ids(&ids);
+}
+
+static void
+print_listing(const json_t *listing)
+{
+	const json_t *unassigned = json_object_get(listing, "unassigned"), *vpod;
+	size_t i;
+
+	printf("host %s\n  %-16s  %-16s  group  on demand     ready\n",
+	       ual_json_text(listing, "host"), "virtual pod", "accelerators");
+	json_array_foreach(json_object_get(listing, "virtual_pods"), i, vpod) {
+		char group[24] = "none";
+
+		if (json_is_integer(json_object_get(vpod, "group")))
+			snprintf(group, sizeof(group), "%" PRIu64, ual_json_number(vpod, "group"));
+		printf("  %-16s  %-16s  %5s  %4" PRIu64 " of %-4" PRIu64 "  %s\n",
+		       ual_json_text(vpod, "name"),
+		       format_list(json_object_get(vpod, "accelerators")).text, group,
+		       ual_json_number(vpod, "groups_on_demand"),
+		       ual_json_number(vpod, "group_quota"),
+		       json_is_true(json_object_get(vpod, "ready")) ? "yes" : "no");
+	}
+	if (json_array_size(unassigned) != 0)
+		printf("  in no virtual pod: %s\n", format_list(unassigned).text);
+}
+
+static int
+show(const struct request *request)
+{
+	uint64_t deadline = ual_clock_now() + request->wait;
+	json_t *hosts = json_array(), *listing;
+	int status = CLI_DONE;
+	bool agreed = true;
+
+	for (unsigned int i = 0; i < request->sockets.count; i++) {
+		status = list_when_ready(request, i, deadline, &listing);
+		if (status != CLI_DONE) {
+			json_decref(hosts);
+			return status;
+		}
+		if (!request->json)
+			print_listing(listing);
+		agreed &= i == 0 || agree(json_array_get(hosts, 0), listing);
+		json_array_append_new(hosts, listing);
+	}
+	if (request->json)
+		status = cli_print_json(json_pack("{sO sb}", "hosts", hosts, "agreed", agreed));
+	json_decref(hosts);
+	if (!agreed && status == CLI_DONE)
+		return cli_fail(request->method == NULL ? CLI_FAILED : CLI_DONE,
+				"the daemons disagree; repeat on all the commands that one missed");
+	return status;
+}
+
+/* `operands` is how many of NAME and IDS the subcommand takes. */
+static int
+run(int argc, char **argv, const struct cli_usage *usage, const char *method, unsigned int operands)
+{
+	struct request request = {.method = method, .wait = 5 * UAL_SECOND};
+	struct cli_option options[] = {
+		{"socket", .strings = &request.sockets, .env = UAL_SOCKET_VARIABLE, .value = "PATH",
+		 .help = "a daemon's socket; repeat it for each host"},
+		{"json", .flag = &request.json, .help = "print the virtual pods as JSON"},
+		{"NAME", .string = &request.name, .operand = true, .required = true,
+		 .help = "the virtual pod"},
+		{"IDS", .ids = &request.accelerators, .max = UAL_MAX_ACCELERATORS - 1,
+		 .operand = true, .required = true, .help = "accelerators, such as 0-3,8"},
+		{"wait", .duration = &request.wait,
+		 .help = "how long to wait for the virtual pod to be ready; default 5s"},
+		{0},
+	};
+	int status;
+
+	if (operands < 2)
+		options[2 + operands] = (struct cli_option){0};
+	status = cli_parse(argc, argv, usage, options);
+	if (status == CLI_CONTINUE && request.sockets.count == 0) {
+		socket_require(NULL);
+		status = CLI_USAGE;
+	}
+	if (status == CLI_CONTINUE) {
+		status = method != NULL ? change(&request) : CLI_DONE;
+		if (status == CLI_DONE)
+			status = show(&request);
+	}
+	ual_ids_free(&request.accelerators);
+	free((void *)request.sockets.item);
+	return status;
+}
+
+static int
+vpod_list(int argc, char **argv)
+{
+	static const struct cli_usage usage = {
+		"Shows each daemon's virtual pods, and fails if the daemons disagree.",
+		"ualpod vpod list",
+	};
+
+	return run(argc, argv, &usage, NULL, 0);
+}
+
+static int
+vpod_create(int argc, char **argv)
+{
+	static const struct cli_usage usage = {
+		"Makes a virtual pod of accelerators that are in none. They get fresh memory.",
+		"ualpod vpod create blue 2-3 --socket switch.sock --socket node.sock",
+	};
+
+	return run(argc, argv, &usage, "vpod.create", 2);
+}
+
+static int
+vpod_delete(int argc, char **argv)
+{
+	static const struct cli_usage usage = {
+		"Ends a virtual pod. Its accelerators lose their clients, exports and memory.",
+		"ualpod vpod delete blue",
+	};
+
+	return run(argc, argv, &usage, "vpod.delete", 1);
+}
+
+static int
+vpod_add(int argc, char **argv)
+{
+	static const struct cli_usage usage = {
+		"Adds accelerators that are in no virtual pod. They get fresh memory.",
+		"ualpod vpod add blue 1",
+	};
+
+	return run(argc, argv, &usage, "vpod.add", 2);
+}
+
+static int
+vpod_remove(int argc, char **argv)
+{
+	static const struct cli_usage usage = {
+		"Takes accelerators out. They lose their clients, exports and memory.",
+		"ualpod vpod remove default 2-3",
+	};
+
+	return run(argc, argv, &usage, "vpod.remove", 2);
+}
+
+int
+cmd_vpod(int argc, char **argv)
+{
+	static const struct cli_command commands[] = {
+		{"list", vpod_list, "show the virtual pods"},
+		{"create", vpod_create, "make one"},
+		{"delete", vpod_delete, "end one"},
+		{"add", vpod_add, "let accelerators join one"},
+		{"remove", vpod_remove, "let accelerators leave one"},
+		{0},
+	};
+	static const struct cli_usage usage = {
+		"Shows or changes the virtual pods of a running pod. Make each change on every\n"
+		"host, in any order. It lasts until the daemon ends.",
+		"ualpod vpod remove default 2-3\nualpod vpod create blue 2-3",
+	};
+
+	return cli_dispatch(argc, argv, &usage, commands);
+}

@@ -1,0 +1,305 @@
+/* The methods that list and change virtual pods, and the order of a change's steps. */
+#include <stdlib.h>
+
+#include "control/methods.h"
+#include "host/events.h"
+#include "host/host_memory.h"
+
+#define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+
+/* Accelerators that join or leave one virtual pod. */
+struct change {
+	const char *name;
+	struct ual_vpod *vpod; /* NULL if there is none of that name. */
+	struct ual_ids ids;
+	uint16_t room[UAL_MAX_ACCELERATORS];
+	struct ual_host_accel *fresh; /* The next memory of each that is on this host. */
+	unsigned int fresh_count;
+};
+
+static void
+read_name(struct ual_call *call, struct change *change)
+{
+	change->name = ual_json_text(call->params, "name");
+	change->vpod = ual_vpods_find(&call->service->vpods, change->name);
+	change->ids.id = change->room;
+	if (call->service->host->pod->direct)
+		ual_call_fail(call, -EINVAL,
+			      "a direct pod has no switch to change its routes; edit "
+			      "'virtual_pods' in the pod file");
+	if (change->vpod == NULL && change->name[0] == '\0')
+		ual_call_fail(call, -EINVAL, "name must be the text that names a virtual pod");
+}
+
+/* Keeps those that have yet to join or leave, in ascending order. Returns how many were named. */
+static unsigned int
+read_accelerators(struct ual_call *call, struct change *change, bool joining)
+{
+	const json_t *given = json_object_get(call->params, "accelerators"), *item;
+	const struct ual_pod *pod = call->service->host->pod;
+	bool listed[UAL_MAX_ACCELERATORS] = {false};
+	size_t index;
+
+	if (json_array_size(given) == 0)
+		ual_call_fail(call, -EINVAL, "accelerators must be a list of at least one ID");
+	json_array_foreach(given, index, item) {
+		uint64_t id = json_integer_value(item);
+
+		if (!json_is_integer(item))
+			ual_call_fail(call, -EINVAL, "accelerators must be a list of IDs");
+		else if (id >= UAL_MAX_ACCELERATORS || ual_pod_accelerator_host(pod, id) == NULL)
+			ual_call_fail(call, -EINVAL, "the pod has no accelerator %lld; it has %s",
+				      json_integer_value(item),
+				      ual_format_ids(&pod->accelerators).text);
+		else if (listed[id])
+			ual_call_fail(call, -EINVAL, "accelerators has %u twice", (unsigned int)id);
+		else
+			listed[id] = true;
+	}
+	for (unsigned int id = 0; id < UAL_MAX_ACCELERATORS; id++) {
+		const struct ual_vpod *now = call->service->vpods.of[id];
+
+		if (listed[id] && now != NULL && now != change->vpod)
+			ual_call_fail(call, -EINVAL, "accelerator %u is in virtual pod '%s'%s", id,
+				      now->name, joining ? "; remove it from there first" : "");
+		else if (listed[id] && joining == (now == NULL))
+			change->room[change->ids.count++] = id;
+	}
+	return json_array_size(given);
+}
+
+static void
+require_vpod(struct ual_call *call, const struct change *change)
+{
+	if (change->vpod == NULL)
+		ual_call_fail(call, -EINVAL,
+			      "there is no virtual pod '%.64s'; ualpod vpod list shows them",
+			      change->name);
+}
+
+/* All that can fail comes before the first step. */
+static int
+prepare(struct ual_call *call, struct change *change)
+{
+	struct ual_host *host = call->service->host;
+
+	change->fresh = calloc(change->ids.count, sizeof(*change->fresh));
+	if (change->vpod == NULL)
+		change->vpod = ual_vpod_create(&call->service->vpods, change->name);
+	if (change->fresh == NULL || change->vpod == NULL)
+		return ual_call_fail(call, -ENOMEM, "the daemon is out of memory");
+	for (unsigned int i = 0; i < change->ids.count && call->status == 0; i++) {
+		const struct ual_host_accel *accel = ual_host_find_accel(host, change->ids.id[i]);
+
+		if (accel != NULL)
+			call->status = ual_host_memory_prepare(
+				host, accel, &change->fresh[change->fresh_count++], &call->error);
+	}
+	return call->status;
+}
+
+static struct ual_device *
+device_of(const struct ual_service *service, unsigned int id)
+{
+	return &service->devices[ual_host_find_accel(service->host, id) - service->host->accels];
+}
+
+static void
+end_sessions(struct ual_service *service, const struct change *change)
+{
+	for (struct ual_caller *next, *caller = LIST_FIRST(&service->attached); caller != NULL;
+	     caller = next) {
+		next = LIST_NEXT(caller, link);
+		if (ual_ids_find(&change->ids, caller->session->device->accel->id) >= 0)
+			ual_service_evict(service, caller);
+	}
+}
+
+static void
+update_groups(struct ual_service *service)
+{
+	ual_groups_update(&service->groups);
+	for (struct ual_caller *next, *caller = LIST_FIRST(&service->attached); caller != NULL;
+	     caller = next) {
+		next = LIST_NEXT(caller, link);
+		if (ual_groups_misled(&service->groups, &caller->holds))
+			ual_service_evict(service, caller);
+	}
+}
+
+/* No transaction of theirs is open by now, so the tick frees every session that has ended. */
+static void
+renew_devices(struct ual_service *service, struct change *change)
+{
+	ual_service_tick(service);
+	for (unsigned int i = 0; i < change->fresh_count; i++)
+		ual_device_renew(device_of(service, change->fresh[i].id), &change->fresh[i]);
+}
+
+/* An accelerator in no virtual pod has nothing in flight, but it may have clients. */
+static void
+join(struct ual_service *service, struct change *change)
+{
+	end_sessions(service, change);
+	renew_devices(service, change);
+	ual_vpods_assign(&service->vpods, change->vpod, &change->ids, true);
+	update_groups(service);
+	ual_vpods_open_routes(&service->vpods, &change->ids);
+}
+
+static void
+leave(struct ual_service *service, struct change *change)
+{
+	end_sessions(service, change);
+	ual_vpods_close_routes(&service->vpods, &change->ids);
+	ual_vpods_assign(&service->vpods, change->vpod, &change->ids, false);
+	update_groups(service);
+	for (unsigned int i = 0; i < change->ids.count; i++)
+		ual_vpods_flush_links(&service->vpods, change->ids.id[i]);
+	renew_devices(service, change);
+}
+
+static void
+carry_out(struct ual_call *call, struct change *change, __typeof__(join) *steps, const char *event)
+{
+	bool dry_run = ual_param_flag(call, "dry_run", false);
+
+	if (call->status != 0)
+		return;
+	if (change->ids.count != 0 && !dry_run && prepare(call, change) == 0) {
+		steps(call->service, change);
+		ual_host_event(call->service->host, event,
+			       json_pack("{ss so}", "vpod", change->name, "accelerators",
+					 ual_json_ids(&change->ids)));
+	}
+	for (unsigned int i = 0; i < change->fresh_count; i++)
+		ual_host_memory_close(&change->fresh[i]);
+	free(change->fresh);
+	if (change->vpod != NULL && change->vpod->members.count == 0)
+		free(change->vpod);
+	call->result = json_pack("{so}", "changed", ual_json_ids(&change->ids));
+}
+
+static bool
+is_plain(const char *name)
+{
+	size_t length = strlen(name);
+
+	return length <= UAL_POD_MAX_NAME && strspn(name, ALPHANUMERIC) > 0 &&
+	       strspn(name, ALPHANUMERIC "._-") == length;
+}
+
+void
+ual_method_vpod_create(struct ual_call *call)
+{
+	struct change change = {0};
+	unsigned int count;
+
+	read_name(call, &change);
+	if (change.vpod == NULL && !is_plain(change.name))
+		ual_call_fail(call, -EINVAL,
+			      "a virtual pod's name is up to %d letters, digits, '.', '_' and '-', "
+			      "and starts with a letter or digit",
+			      UAL_POD_MAX_NAME);
+	count = read_accelerators(call, &change, true);
+	if (change.vpod != NULL && (change.ids.count != 0 || count != change.vpod->members.count))
+		ual_call_fail(call, -EINVAL,
+			      "virtual pod '%s' exists already, with accelerators %s; choose "
+			      "another name, or add to it",
+			      change.name, ual_format_ids(&change.vpod->members).text);
+	carry_out(call, &change, join, "vpod_created");
+}
+
+void
+ual_method_vpod_add(struct ual_call *call)
+{
+	struct change change = {0};
+
+	read_name(call, &change);
+	require_vpod(call, &change);
+	read_accelerators(call, &change, true);
+	carry_out(call, &change, join, "vpod_joined");
+}
+
+void
+ual_method_vpod_remove(struct ual_call *call)
+{
+	struct change change = {0};
+
+	read_name(call, &change);
+	require_vpod(call, &change);
+	read_accelerators(call, &change, false);
+	if (change.vpod != NULL && change.ids.count == change.vpod->members.count)
+		ual_call_fail(call, -EINVAL,
+			      "that would leave virtual pod '%s' empty; delete it instead",
+			      change.name);
+	carry_out(call, &change, leave, "vpod_left");
+}
+
+void
+ual_method_vpod_delete(struct ual_call *call)
+{
+	struct change change = {0};
+
+	read_name(call, &change);
+	if (change.vpod != NULL) {
+		change.ids.count = change.vpod->members.count;
+		memcpy(change.room, change.vpod->room, sizeof(change.room));
+	}
+	carry_out(call, &change, leave, "vpod_deleted");
+}
+
+/* Marks each accelerator that has a link end on this host which is not up. */
+static bool
+find_unlinked(struct ual_host *host, bool unlinked[UAL_MAX_ACCELERATORS])
+{
+	struct ual_link_status *links = calloc(host->link_count + 1, sizeof(*links));
+
+	if (links == NULL)
+		return false;
+	ual_host_link_status(host, links);
+	for (unsigned int i = 0; i < host->link_count; i++) {
+		const struct ual_host_link *end = &host->links[i];
+
+		if (links[i].reason != NULL)
+			unlinked[end->local != UAL_SWITCH_ID ? end->local : end->partner] = true;
+	}
+	free(links);
+	return true;
+}
+
+static json_t *
+vpod_to_json(const struct ual_groups *groups, const struct ual_vpod *vpod, const bool *unlinked)
+{
+	struct ual_group_usage usage = ual_groups_usage(groups, vpod);
+	bool ready = usage.group < 0 || groups->table.entry[usage.group].pending == 0;
+
+	for (unsigned int i = 0; i < vpod->members.count; i++)
+		ready &= !unlinked[vpod->members.id[i]];
+	return json_pack("{ss so so? si si sb}", "name", vpod->name, "accelerators",
+			 ual_json_ids(&vpod->members), "group",
+			 usage.group >= 0 ? json_integer(usage.group) : NULL, "groups_on_demand",
+			 usage.on_demand, "group_quota", usage.quota, "ready", ready);
+}
+
+void
+ual_method_vpod_list(struct ual_call *call)
+{
+	const struct ual_service *service = call->service;
+	const struct ual_ids *all = &service->host->pod->accelerators;
+	bool unlinked[UAL_MAX_ACCELERATORS] = {false};
+	const struct ual_vpod *vpod = NULL;
+	json_t *list, *unassigned;
+
+	if (!find_unlinked(service->host, unlinked))
+		return;
+	list = json_array();
+	while ((vpod = ual_vpods_next(&service->vpods, vpod)) != NULL)
+		json_array_append_new(list, vpod_to_json(&service->groups, vpod, unlinked));
+	unassigned = json_array();
+	for (unsigned int i = 0; i < all->count; i++)
+		if (service->vpods.of[all->id[i]] == NULL)
+			json_array_append_new(unassigned, json_integer(all->id[i]));
+	call->result = json_pack("{ss so so}", "host", service->host->name, "virtual_pods", list,
+				 "unassigned", unassigned);
+}
