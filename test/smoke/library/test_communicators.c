@@ -290,7 +290,8 @@ RANKS_TEST(falls_back_with_no_group_left)
 	struct ualpod_comm *comm;
 
 	start_ranks(2, 1, "60s");
-	for (uint32_t tag = 1; tag < 1024; tag++) {
+	/* The pod file has one number, and two are kept for default groups. */
+	for (uint32_t tag = 1; tag <= 1024 - 3; tag++) {
 		OK(ualpod_comm_create(ranks->dev, NULL, 0,
 				      &(struct ualpod_comm_options){.tag = tag}, &comm));
 		cr_assert_null(ualpod_comm_fallback(comm));
