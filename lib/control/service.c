@@ -185,8 +185,13 @@ ual_service_dismiss(struct ual_service *service, struct ual_caller *caller)
 void
 ual_service_evict(struct ual_service *service, struct ual_caller *caller)
 {
-	ual_host_event(service->host, "session_evicted",
-		       json_pack("{si}", "accelerator", caller->session->device->accel->id));
+	unsigned int id = caller->session->device->accel->id;
+
+	ual_host_event(
+		service->host, "session_evicted",
+		json_pack("{si so}", "accelerator", id, "message",
+			  json_sprintf("accelerator %u: a change of virtual pod ended a session",
+				       id)));
 	ual_session_evict(caller->session);
 	ual_service_dismiss(service, caller);
 	caller->evicted = true;

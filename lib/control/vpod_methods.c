@@ -168,9 +168,13 @@ carry_out(struct ual_call *call, struct change *change, __typeof__(join) *steps,
 		return;
 	if (change->ids.count != 0 && !dry_run && prepare(call, change) == 0) {
 		steps(call->service, change);
-		ual_host_event(call->service->host, event,
-			       json_pack("{ss so}", "vpod", change->name, "accelerators",
-					 ual_json_ids(&change->ids)));
+		ual_host_event(
+			call->service->host, event,
+			json_pack("{ss so so}", "vpod", change->name, "accelerators",
+				  ual_json_ids(&change->ids), "message",
+				  json_sprintf("virtual pod %s, accelerators %s: %s", change->name,
+					       ual_format_ids(&change->ids).text,
+					       event + strlen("vpod_"))));
 	}
 	for (unsigned int i = 0; i < change->fresh_count; i++)
 		ual_host_memory_close(&change->fresh[i]);

@@ -103,12 +103,33 @@ loses_frames(const struct ual_fault *fault)
 	       fault->rate_mbps > 0;
 }
 
-/* Brings the link into line with its two faults. */
-static void
-apply(struct ual_link *link)
+static bool
+holds_down(const struct ual_fault *fault, unsigned int path)
 {
+	return fault->down && ual_fault_covers(fault, path);
+}
+
+/* The path in use comes last, so that the link moves only to one that will stay open. */
+static void
+hold_paths(struct ual_link *link)
+{
+	const unsigned int order[] = {!link->path, link->path};
+
+	for (unsigned int i = !ual_link_has_standby(link); i < UAL_DIM(order); i++)
+		ual_link_hold_path(link, order[i], UAL_HOLD_FAULT,
+				   holds_down(fault_of(link, UAL_FAULT_OUT), order[i]) ||
+					   holds_down(fault_of(link, UAL_FAULT_IN), order[i]));
+}
+
+void
+ual_link_apply_faults(struct ual_link *link)
+{
+	if (link->faults == NULL)
+		return;
+
 	struct ual_faults *faults = link->faults;
-	const struct ual_fault *out = fault_of(link, UAL_FAULT_OUT), *in = fault_of(link, UAL_FAULT_IN);
+	const struct ual_fault *out = fault_of(link, UAL_FAULT_OUT),
+			       *in = fault_of(link, UAL_FAULT_IN);
 	bool any = faults->shapers[UAL_FAULT_OUT].active || faults->shapers[UAL_FAULT_IN].active;
 
 	if (link->ops != &faulty_ops)
@@ -122,25 +143,23 @@ apply(struct ual_link *link)
 	if (loses_frames(out) || loses_frames(in))
 		ual_link_set_window(link, &faults->window);
 
-	for (unsigned int path = 1 + ual_link_has_standby(link); path-- > 0;)
-		ual_link_hold_path(link, path, UAL_HOLD_FAULT,
-				   (out->down && ual_fault_covers(out, path)) ||
-					   (in->down && ual_fault_covers(in, path)));
+	hold_paths(link);
 	if (link->up)
 		link->ops->receive(link);
 }
 
 int
-ual_link_set_fault(struct ual_link *link, enum ual_fault_direction direction,
-		   const struct ual_fault *fault)
+ual_link_stage_fault(struct ual_link *link, enum ual_fault_direction direction,
+		     const struct ual_fault *fault)
 {
 	struct ual_shaper *shaper;
 
 	if (link->faults == NULL && fault == NULL)
 		return 0;
 	if (link->faults == NULL) {
-		link->faults = ual_engine_alloc(UAL_CONTAINER_OF(link->context, struct ual_engine, context),
-						sizeof(*link->faults));
+		link->faults = ual_engine_alloc(
+			UAL_CONTAINER_OF(link->context, struct ual_engine, context),
+			sizeof(*link->faults));
 		if (link->faults == NULL)
 			return -ENOMEM;
 		for (unsigned int i = 0; i < DIRECTIONS; i++)
@@ -150,8 +169,17 @@ ual_link_set_fault(struct ual_link *link, enum ual_fault_direction direction,
 	ual_shaper_set(shaper, fault);
 	for (unsigned int cls = 0; cls < UAL_TL_CLASSES; cls++)
 		shaper->sent_before[cls] = sent_so_far(link, cls);
-	apply(link);
 	return 0;
+}
+
+int
+ual_link_set_fault(struct ual_link *link, enum ual_fault_direction direction,
+		   const struct ual_fault *fault)
+{
+	int ret = ual_link_stage_fault(link, direction, fault);
+
+	ual_link_apply_faults(link);
+	return ret;
 }
 
 const struct ual_fault *
@@ -171,7 +199,8 @@ ual_link_bounce(struct ual_link *link)
 bool
 ual_faults_receive(struct ual_link *link, unsigned int path, const uint8_t *frame, size_t length)
 {
-	struct ual_shaper *shaper = link->faults != NULL ? &link->faults->shapers[UAL_FAULT_IN] : NULL;
+	struct ual_shaper *shaper =
+		link->faults != NULL ? &link->faults->shapers[UAL_FAULT_IN] : NULL;
 
 	if (shaper == NULL || !ual_shaper_take(shaper, path, frame, length))
 		return false;

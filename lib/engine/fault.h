@@ -41,6 +41,11 @@ struct ual_fault {
 int ual_link_set_fault(struct ual_link *link, enum ual_fault_direction direction,
 		       const struct ual_fault *fault);
 
+/** The same in two steps, to change both directions at once. Nothing may run between them. */
+int ual_link_stage_fault(struct ual_link *link, enum ual_fault_direction direction,
+			 const struct ual_fault *fault);
+void ual_link_apply_faults(struct ual_link *link);
+
 /** NULL if there is none. */
 const struct ual_fault *ual_link_fault(const struct ual_link *link,
 				       enum ual_fault_direction direction);

@@ -45,6 +45,20 @@ draw_clean_bits(struct ual_shaper *shaper)
 	return (uint64_t)fmin(log1p(-ual_random_unit(&shaper->random)) / log1p(-chance), 0x1p62);
 }
 
+/* New frames queue behind those that are held, so an old fault's delay must not outlast it. */
+static void
+hasten(struct ual_shaper *shaper, uint64_t latest)
+{
+	struct ual_link_context *context = shaper->link->context;
+	struct ual_held_frame *frame;
+
+	shaper->last_due = ual_min(shaper->last_due, latest);
+	TAILQ_FOREACH(frame, &shaper->held, entry)
+		frame->due = ual_min(frame->due, latest);
+	if (!TAILQ_EMPTY(&shaper->held))
+		ual_timer_arm(&context->timers, &shaper->timer, context->now + 1);
+}
+
 void
 ual_shaper_set(struct ual_shaper *shaper, const struct ual_fault *fault)
 {
@@ -63,9 +77,12 @@ ual_shaper_set(struct ual_shaper *shaper, const struct ual_fault *fault)
 	shaper->in_burst = false;
 	if (shaper->fault.bit_errors > 0)
 		shaper->clean_bits = draw_clean_bits(shaper);
-	if (shaper->active)
+	shaper->busy_until = 0;
+	if (shaper->active) {
+		hasten(shaper, shaper->link->context->now + shaper->fault.delay);
 		return;
-	shaper->busy_until = shaper->last_due = 0;
+	}
+	shaper->last_due = 0;
 	while (!TAILQ_EMPTY(&shaper->held)) {
 		recycle(shaper, TAILQ_FIRST(&shaper->held));
 		shaper->link->counters[UAL_C_FAULT_DROPS]++;
@@ -80,8 +97,10 @@ is_lost(struct ual_shaper *shaper)
 
 	if (burst <= 1 || loss >= 1)
 		return ual_chance(&shaper->random, loss);
-	shaper->in_burst = ual_chance(&shaper->random,
-				      shaper->in_burst ? 1 - 1 / burst : loss / (burst * (1 - loss)));
+	/* At least one frame passes between bursts, so shorter ones could not lose enough. */
+	burst = fmax(burst, loss / (1 - loss));
+	shaper->in_burst = ual_chance(
+		&shaper->random, shaper->in_burst ? 1 - 1 / burst : loss / (burst * (1 - loss)));
 	return shaper->in_burst;
 }
 
@@ -116,8 +135,8 @@ schedule(struct ual_shaper *shaper, size_t length)
 	uint64_t due = shaper->link->context->now;
 
 	if (fault->rate_mbps > 0)
-		due = shaper->busy_until =
-			ual_max(shaper->busy_until, due) + ual_div_up(length * 8000, fault->rate_mbps);
+		due = shaper->busy_until = ual_max(shaper->busy_until, due) +
+					   ual_div_up(length * 8000, fault->rate_mbps);
 	due += fault->delay;
 	if (fault->jitter > 0)
 		due += ual_random(&shaper->random) % (fault->jitter + 1);

@@ -27,6 +27,7 @@ struct ual_event_log {
 
 	/* By plane, and then by accelerator or group. */
 	struct ual_cause (*link_causes)[UAL_MAX_ACCELERATORS];
+	struct ual_cause (*fault_causes)[UAL_MAX_ACCELERATORS]; /**< Of the links' own events. */
 	struct ual_cause (*job_causes)[UAL_MAX_GROUPS];
 
 	/** For each failure that was logged lately, the event that sums its repeats. */

@@ -60,6 +60,20 @@ in_force(const struct ual_cause *cause, uint64_t time)
 	return time <= cause->until ? cause->seq : 0;
 }
 
+/* Names the injected fault behind a link's event. One that is over ends with the link's return. */
+static void
+tie_to_fault(struct ual_event_log *log, const struct ual_event *record, json_t *fields)
+{
+	struct ual_cause *fault =
+		&log->fault_causes[record->plane][ual_min(record->local, record->partner)];
+	bool harm = record->kind == UAL_EVENT_LINK_DOWN || record->kind == UAL_EVENT_PATH_CHANGED;
+
+	if (harm && in_force(fault, record->time) != 0)
+		set_number(fields, "cause", fault->seq);
+	else if (record->kind == UAL_EVENT_LINK_UP && fault->until != UAL_NEVER)
+		fault->until = ual_min(fault->until, record->time);
+}
+
 static void
 append_link_event(struct ual_host *host, const struct ual_event *record)
 {
@@ -82,6 +96,7 @@ append_link_event(struct ual_host *host, const struct ual_event *record)
 	set_number(fields, kind->b, record->b);
 	if (shut && cause->until == UAL_NEVER)
 		set_number(fields, "cause", cause->seq);
+	tie_to_fault(host->events, record, fields);
 
 	uint64_t seq = ual_event_append(host, kind->name, record->time, fields);
 

@@ -9,6 +9,9 @@
 #define MIN_EVENTS_KEPT 16384
 #define REPEAT_PERIOD UAL_SECOND
 
+/* How long after a fault's end the far end of its link may still be finding out. */
+#define FAULT_AFTERMATH UAL_SECOND
+
 static uint64_t
 wall_clock(void)
 {
@@ -44,10 +47,12 @@ ual_event_log_create(const struct ual_host *host)
 		calloc(UAL_EVENT_CAPACITY(host->link_count + 1), sizeof(*log->taken.records));
 	log->warnings = calloc(host->link_count + 1, sizeof(*log->warnings));
 	log->link_causes = calloc(host->pod_planes, sizeof(*log->link_causes));
+	log->fault_causes = calloc(host->pod_planes, sizeof(*log->fault_causes));
 	log->job_causes = calloc(host->pod_planes, sizeof(*log->job_causes));
 	log->repeats = json_object();
 	if (log->lines == NULL || log->taken.records == NULL || log->warnings == NULL ||
-	    log->link_causes == NULL || log->job_causes == NULL || log->repeats == NULL) {
+	    log->link_causes == NULL || log->fault_causes == NULL || log->job_causes == NULL ||
+	    log->repeats == NULL) {
 		ual_event_log_destroy(log);
 		return NULL;
 	}
@@ -65,6 +70,7 @@ ual_event_log_destroy(struct ual_event_log *log)
 	free(log->taken.records);
 	free(log->warnings);
 	free(log->link_causes);
+	free(log->fault_causes);
 	free(log->job_causes);
 	json_decref(log->repeats);
 	pthread_mutex_destroy(&log->lock);
@@ -172,6 +178,42 @@ ual_host_event(struct ual_host *host, const char *name, json_t *fields)
 
 	pthread_mutex_unlock(&host->events->lock);
 	return seq;
+}
+
+/* The two ends of a direct link share a cause, as those of a switched one do. */
+static struct ual_cause *
+fault_cause(struct ual_host *host, const struct ual_host_link *end)
+{
+	return &host->events->fault_causes[end->plane][ual_min(end->local, end->partner)];
+}
+
+void
+ual_host_blame(struct ual_host *host, const struct ual_host_link *end, uint64_t seq)
+{
+	pthread_mutex_lock(&host->events->lock);
+	*fault_cause(host, end) = (struct ual_cause){.seq = seq, .until = UAL_NEVER};
+	pthread_mutex_unlock(&host->events->lock);
+}
+
+void
+ual_host_acquit(struct ual_host *host, const struct ual_host_link *end)
+{
+	struct ual_cause *cause = fault_cause(host, end);
+
+	pthread_mutex_lock(&host->events->lock);
+	cause->until = ual_min(cause->until, wall_clock() + FAULT_AFTERMATH);
+	pthread_mutex_unlock(&host->events->lock);
+}
+
+void
+ual_host_blame_briefly(struct ual_host *host, const struct ual_host_link *end, uint64_t seq)
+{
+	struct ual_cause *cause = fault_cause(host, end);
+
+	pthread_mutex_lock(&host->events->lock);
+	if (cause->until != UAL_NEVER)
+		*cause = (struct ual_cause){.seq = seq, .until = wall_clock() + FAULT_AFTERMATH};
+	pthread_mutex_unlock(&host->events->lock);
 }
 
 void

@@ -12,6 +12,7 @@
 struct layer {
 	bool present;
 	struct ual_fault settings;
+	uint64_t event; /* The number of its fault_set, or 0 for one from the pod file. */
 };
 
 /* Slot n is for link end n / 2, and direction n % 2. */
@@ -40,10 +41,16 @@ direction_of(unsigned int slot)
 	return slot % 2 == 0 ? UAL_FAULT_OUT : UAL_FAULT_IN;
 }
 
+static const struct layer *
+top_layer(const struct ual_fault_slot *slot)
+{
+	return slot->until != 0 ? &slot->timed : &slot->lasting;
+}
+
 static const struct ual_fault *
 in_force(const struct ual_fault_slot *slot)
 {
-	const struct layer *layer = slot->until != 0 ? &slot->timed : &slot->lasting;
+	const struct layer *layer = top_layer(slot);
 
 	return layer->present ? &layer->settings : NULL;
 }
@@ -91,25 +98,47 @@ struct batch {
 	int ret;
 };
 
-/* Tells the engine of some changed slots, from `next` on and within its plane. */
+/* Tells the engine of some changed link ends, from slot `next` on and within its plane. */
 static void
 apply_batch(void *arg)
 {
 	struct batch *batch = arg;
 	struct ual_faults *faults = batch->faults;
-	unsigned int stop = ual_min(batch->next + SLOTS_PER_CALL, slot_count(faults));
+	unsigned int stop = ual_min(batch->next / 2 * 2 + SLOTS_PER_CALL, slot_count(faults));
 	unsigned int plane = end_of(faults, batch->next)->plane;
+	bool staged = false;
 
 	for (; batch->next < stop && end_of(faults, batch->next)->plane == plane; batch->next++) {
 		struct ual_fault_slot *slot = &faults->slots[batch->next];
+		struct ual_link *link = end_of(faults, batch->next)->link;
 
 		if (slot->changed &&
-		    ual_link_set_fault(end_of(faults, batch->next)->link, direction_of(batch->next),
-				       in_force(slot)) < 0) {
+		    ual_link_stage_fault(link, direction_of(batch->next), in_force(slot)) < 0) {
 			*slot = (struct ual_fault_slot){0};
 			batch->ret = -ENOMEM;
 		}
+		staged |= slot->changed;
 		slot->changed = false;
+		if (staged && direction_of(batch->next) == UAL_FAULT_IN) {
+			ual_link_apply_faults(link);
+			staged = false;
+		}
+	}
+}
+
+/* Tells the event log which faults let no frame pass, and so explain a link's fall. */
+static void
+blame(struct ual_faults *faults)
+{
+	for (unsigned int i = 0; i < slot_count(faults); i++)
+		if (faults->slots[i].changed)
+			ual_host_acquit(faults->host, end_of(faults, i));
+	for (unsigned int i = 0; i < slot_count(faults); i++) {
+		const struct ual_fault_slot *slot = &faults->slots[i];
+		const struct ual_fault *fault = in_force(slot);
+
+		if (fault != NULL && (fault->down || fault->loss >= 1))
+			ual_host_blame(faults->host, end_of(faults, i), top_layer(slot)->event);
 	}
 }
 
@@ -119,6 +148,7 @@ apply(struct ual_faults *faults)
 	struct ual_host *host = faults->host;
 	struct batch batch = {.faults = faults};
 
+	blame(faults);
 	while (batch.next < slot_count(faults))
 		if (faults->slots[batch.next].changed)
 			ual_host_call(host, host->nics[end_of(faults, batch.next)->nic].worker,
@@ -128,16 +158,21 @@ apply(struct ual_faults *faults)
 	return batch.ret;
 }
 
-/* With `shared`, the other hosts of the pod record the same fault. */
 static int
-record(struct ual_faults *faults, const struct ual_pod_fault *fault, uint64_t until, bool shared)
+make_slots(struct ual_faults *faults)
+{
+	if (faults->slots == NULL)
+		faults->slots = calloc(faults->host->link_count, 2 * sizeof(*faults->slots));
+	return faults->slots != NULL ? 0 : -ENOMEM;
+}
+
+/* A fault with no `event` is the pod file's, so the other hosts record it too. */
+static void
+record(struct ual_faults *faults, const struct ual_pod_fault *fault, uint64_t until, uint64_t event)
 {
 	const struct ual_host *host = faults->host;
+	bool shared = event == 0;
 
-	if (faults->slots == NULL)
-		faults->slots = calloc(host->link_count, 2 * sizeof(*faults->slots));
-	if (faults->slots == NULL)
-		return -ENOMEM;
 	for (unsigned int i = 0; i < slot_count(faults); i++) {
 		const struct ual_host_link *end = end_of(faults, i);
 		struct ual_fault_slot *slot = &faults->slots[i];
@@ -151,13 +186,13 @@ record(struct ual_faults *faults, const struct ual_pod_fault *fault, uint64_t un
 		*(until != 0 ? &slot->timed : &slot->lasting) = (struct layer){
 			.present = alone || is_preferred(fault, end, direction_of(i)),
 			.settings = fault->settings,
+			.event = event,
 		};
 		slot->until = until;
 		slot->changed = true;
 	}
 	if (until != 0)
 		faults->deadline = ual_min(faults->deadline, until);
-	return 0;
 }
 
 /* Keeps a list of numbers ascending. */
@@ -249,18 +284,26 @@ ual_faults_to_json(const struct ual_faults *faults)
 	return merge_links(list);
 }
 
+/* Consumes `entry`, and returns the event's number. */
+static uint64_t
+log_fault(struct ual_host *host, const char *event, json_t *entry, const char *reason)
+{
+	json_object_set_new(entry, "message",
+			    json_sprintf("fault %s on %s", event + strlen("fault_"),
+					 ual_fault_describe(entry).text));
+	json_object_set_new(entry, "reason", json_string(reason));
+	return ual_host_event(host, event, entry);
+}
+
 /* An event for each entry of a list, which it consumes. */
 static void
-log_each(struct ual_host *host, const char *event, json_t *list, const char *cause)
+log_each(struct ual_host *host, const char *event, json_t *list, const char *reason)
 {
 	json_t *entry;
 	size_t i;
 
-	json_array_foreach(list, i, entry) {
-		json_object_set_new(entry, "message", json_string(ual_fault_describe(entry).text));
-		json_object_set_new(entry, "cause", json_string(cause));
-		ual_host_event(host, event, json_incref(entry));
-	}
+	json_array_foreach(list, i, entry)
+		log_fault(host, event, json_incref(entry), reason);
 	json_decref(list);
 }
 
@@ -270,8 +313,10 @@ ual_faults_init(struct ual_faults *faults, struct ual_host *host)
 	int ret = 0;
 
 	*faults = (struct ual_faults){.host = host, .deadline = UAL_NEVER};
+	if (host->pod->fault_count > 0)
+		ret = make_slots(faults);
 	for (unsigned int i = 0; i < host->pod->fault_count && ret == 0; i++)
-		ret = record(faults, &host->pod->faults[i], 0, true);
+		record(faults, &host->pod->faults[i], 0, 0);
 	if (ret == 0)
 		ret = apply(faults);
 	if (ret == 0)
@@ -304,14 +349,17 @@ ual_faults_set(struct ual_faults *faults, const struct ual_pod_fault *fault, uin
 {
 	json_t *event;
 
-	if (record(faults, fault, duration != 0 ? ual_clock_now() + duration : 0, false) < 0)
+	if (make_slots(faults) < 0)
 		return -ENOMEM;
 
 	/* First, so that the log has the cause before its effects. */
 	event = ual_pod_fault_to_json(fault);
 	if (duration != 0)
 		json_object_set_new(event, "duration_ns", json_integer((json_int_t)duration));
-	log_each(faults->host, "fault_set", json_pack("[o]", event), "request");
+
+	uint64_t seq = log_fault(faults->host, "fault_set", event, "request");
+
+	record(faults, fault, duration != 0 ? ual_clock_now() + duration : 0, seq);
 	return apply(faults);
 }
 
@@ -385,8 +433,16 @@ unsigned int
 ual_host_reset_switch(struct ual_host *host, const struct ual_host_plane *plane)
 {
 	struct reset reset = {host, plane->plane, 0};
+	uint64_t seq = ual_host_event(
+		host, "switch_reset",
+		json_pack("{si so}", "plane", plane->plane, "message",
+			  json_sprintf("plane %u: the switch is reset by request", plane->plane)));
 
-	ual_host_event(host, "switch_reset", json_pack("{si}", "plane", plane->plane));
+	for (const struct ual_host_link *end = host->links; end < host->links + host->link_count;
+	     end++) {
+		if (end->plane == plane->plane && end->local == UAL_SWITCH_ID)
+			ual_host_blame_briefly(host, end, seq);
+	}
 	ual_host_call(host, plane->worker, bounce_links, &reset);
 	return reset.links;
 }

@@ -208,3 +208,46 @@ hosts:
 faults: [{{accelerators: 1, direction: tx, loss: 1%}}]
 """, "a")
     assert faults(daemon) == [{"accelerators": [1], "planes": [0], "direction": "tx", "loss": 0.01}]
+
+
+def test_a_long_delay_does_not_outlast_its_fault(daemon):
+    downs = total(daemon, "link_downs")
+    daemon.run("fault", "set", "--accelerators", 1, "--delay", "1us")
+    daemon.run("fault", "set", "--accelerators", 1, "--delay", "60s", "--for", "500ms")
+    there_and_back(daemon, 0, 1, 4096)
+    assert total(daemon, "link_downs") == downs
+
+
+@pytest.mark.parametrize("links", ["switch_planes: 0}}", "}}\ndirect: [[0, 1]]"],
+                         ids=["switched", "direct"])
+def test_a_fall_names_the_fault_behind_it(ualpod, links):
+    daemon = ualpod.start("hosts: {a: {accelerators: 0-1, " + links)
+
+    def events(after=0):
+        lines = daemon.run("events", "--after", after, "--json").stdout.splitlines()
+        return [json.loads(line) for line in lines]
+
+    def falls(*command):
+        daemon.wait_links()
+        start = events()[-1]["seq"]
+        daemon.run("fault", *command)
+
+        def logged():
+            first, *rest = events(start)
+            downs = [event for event in rest if event["event"] == "link_down"]
+            return len(downs) >= 2 and (first, downs)
+
+        first, downs = wait_for(logged, "both ends to fall")
+        assert "cause" not in first
+        assert {event.get("cause") for event in downs} == {first["seq"]}
+        return first
+
+    assert falls("set", "--accelerators", 1, "--down")["reason"] == "request"
+    daemon.run("fault", "clear")
+    if "direct" not in links:
+        assert falls("reset-switch")["event"] == "switch_reset"
+        daemon.wait_links()
+        start = events()[-1]["seq"]
+        daemon.run("vpod", "remove", "default", 1)
+        assert [event.get("cause") for event in events(start)
+                if event["event"] == "link_down"][0] is None

@@ -128,6 +128,22 @@ def test_a_standby_over_memif(ualpod):
     assert "path  1, the standby" in b.run("status").stdout
 
 
+def test_moving_a_fault_between_paths_keeps_the_link_up(ualpod):
+    paths = f'port: "memif:{ualpod.path("memif")}", standby: {{port: "memif:{ualpod.path("b")}"}}'
+    pod = (f"timeouts: {{link: 10s}}\nhosts:\n  a: {{{paths}, switch_planes: 0, accelerators: 0}}\n"
+           f"  b: {{{paths}, accelerators: 1}}")
+    a, b = (ualpod.start(pod, name) for name in "ab")
+    a.wait_links()
+    b.wait_links()
+    wait_for(lambda: all(port["state"] == "up" for host in (a, b)
+                         for port in host.json("status")["ports"]), "both paths")
+    for path in (0, 1, 0):
+        b.run("fault", "set", "--path", path, "--down")
+        there_and_back(b, 1, 0, 4096)
+        link = link_to(b, 1)
+        assert (link["path"], link["counters"]["link_downs"]) == (1 - path, 0)
+
+
 def test_a_standby_survives_json(ualpod):
     pod = ualpod.json("check", "-", input=pod_file(udp=True))
     assert pod["hosts"]["node1"]["standby"] is None
