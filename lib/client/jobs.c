@@ -304,6 +304,11 @@ report(struct ual_coll *call)
 			      "a rank did not arrive within %s, or stopped answering; ualpod "
 			      "status on the switch's host names it under group %d",
 			      ual_format_duration(comm->dev->collective_timeout).text, comm->group);
+	else if (outcome == UALPOD_ERROR_MISMATCH)
+		ual_coll_fail(call, outcome,
+			      "%s (group %d); posts that a failed run left do this for up to %s",
+			      ualpod_strerror(outcome), comm->group,
+			      ual_format_duration(comm->dev->collective_timeout).text);
 	else
 		ual_coll_fail(call, outcome, "%s (group %d)", ualpod_strerror(outcome),
 			      comm->group);
