@@ -25,7 +25,7 @@ struct ual_fault {
 	uint64_t jitter;    /**< Up to this much more delay, in order. */
 	uint64_t rate_mbps; /**< Of frame bytes; 0 for no limit. */
 	bool down;          /**< Holds the link in Fault, whichever the direction. */
-	bool stall;         /**< The device takes and makes no transaction, but the DL runs. Likewise. */
+	bool stall;         /**< No transaction is taken or made, but the DL runs. Likewise. */
 	/** Bit n: frames on path n suffer, and `down` holds that path. 0 for both. */
 	unsigned int paths;
 	uint64_t seed;
