@@ -93,6 +93,12 @@ Test(injection, settings_have_their_stated_size)
 	check_near(drops / (double)AT_SWITCH(sim, 0, FRAME_GAPS), 4, 0.25);
 	finish(sim);
 
+	/* Bursts of this length could lose only half of the frames. */
+	sim = stream_through((struct ual_fault){.loss = 0.7, .burst = 1.01}, 200 * UAL_MS, &bytes);
+	check_near((double)AT_ACCEL(sim, 0, FAULT_DROPS) / (double)AT_ACCEL(sim, 0, TX_FRAMES), 0.7,
+		   0.1);
+	finish(sim);
+
 	sim = stream_through((struct ual_fault){.bit_errors = 1e-5}, 50 * UAL_MS, &bytes);
 	check_near((double)AT_ACCEL(sim, 0, FAULT_BIT_FLIPS),
 		   8e-5 * (double)AT_ACCEL(sim, 0, TX_BYTES), 0.2);
