@@ -8,6 +8,7 @@ int cmd_status(int argc, char **argv);
 int cmd_top(int argc, char **argv);
 int cmd_recover(int argc, char **argv);
 int cmd_events(int argc, char **argv);
+int cmd_plane(int argc, char **argv);
 int cmd_route(int argc, char **argv);
 int cmd_fault(int argc, char **argv);
 int cmd_vpod(int argc, char **argv);

@@ -14,6 +14,7 @@ static const struct cli_command commands[] = {
 	{"put", cmd_put, "write a file into a peer's memory"},
 	{"get", cmd_get, "read a peer's memory"},
 	{"ping", cmd_ping, "check that peers answer, and how fast"},
+	{"plane", cmd_plane, "show the planes, or take one out of service"},
 	{"route", cmd_route, "show or change the routing tables"},
 	{"vpod", cmd_vpod, "show or change the virtual pods"},
 	{"export", cmd_export, "let peers reach a range of memory"},

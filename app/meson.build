@@ -14,6 +14,7 @@ app_sources = files(
   'fault.c',
   'main.c',
   'ping.c',
+  'plane.c',
   'recover.c',
   'route.c',
   'run.c',

@@ -217,6 +217,9 @@ print_status(const json_t *status, bool all)
 	json_array_foreach(links, i, item)
 		print_link(item, all);
 	putchar('\n');
+	json_array_foreach(json_object_get(status, "plane_states"), i, item)
+		if (strcmp(text(item, "state"), "in_service") != 0)
+			printf("plane %zu: %s\n", i, text(item, "state"));
 	json_array_foreach(json_object_get(status, "ports"), i, item)
 		print_port(item, all);
 	json_array_foreach(json_object_get(status, "faults"), i, item)

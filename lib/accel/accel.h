@@ -23,6 +23,7 @@ struct ual_port_config {
 	uint16_t partner; /**< UAL_SWITCH_ID, or the accelerator at the end of a direct link. */
 	uint8_t plane;
 	uint16_t planes; /**< How many the accelerator has. */
+	bool failover;   /**< Clients are told to avoid the plane while its link is down. */
 	struct ual_memory memory;
 	struct ual_station *station; /**< Needed only with `recovery: spec`. */
 };
@@ -47,6 +48,28 @@ void ual_port_set_peers(struct ual_port *port, const uint16_t *peers, unsigned i
 /** Replaces the memory with another of the same size. No operation may be under way. */
 void ual_port_move_memory(struct ual_port *port, uint8_t *base);
 
+enum ual_plane_state {
+	UAL_PLANE_STARTING, /**< Its link has never been up. */
+	UAL_PLANE_IN_SERVICE,
+	UAL_PLANE_DOWN,
+	UAL_PLANE_RETURNING, /**< Its link is back, for less than a link time-out. */
+	UAL_PLANE_DRAINED,
+	UAL_PLANE_STATES,
+};
+
+struct ual_plane_status {
+	enum ual_plane_state state;
+	bool up;
+	unsigned int open;   /**< Operations, on the queues that watch the plane. */
+	uint64_t operations; /**< Finished so far. */
+};
+
+const char *ual_plane_state_name(enum ual_plane_state state);
+struct ual_plane_status ual_port_plane_status(const struct ual_port *port);
+
+/** Tells clients to avoid the port's plane, or no longer to. What they submit is still served. */
+void ual_port_set_drained(struct ual_port *port, bool drained);
+
 /** The daemon's side of a client's queue pair. It trusts nothing that it reads there. */
 struct ual_queue;
 
@@ -59,6 +82,9 @@ struct ual_queue *ual_queue_create(struct ual_queue_pair *shared, void (*notify)
 
 /** From now on ual_engine_poll() serves the queue. */
 void ual_queue_attach(struct ual_queue *queue, struct ual_port *port);
+
+/** Keeps the plane's bits in `notice` true for as long as the queue stays attached. */
+void ual_queue_watch_plane(struct ual_queue *queue, struct ual_plane_notice *notice);
 
 /**
  * Takes no more entries and cancels what has not been sent. Returns true, with the queue

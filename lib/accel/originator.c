@@ -46,9 +46,13 @@ static inline bool
 seek(const struct ual_port *port, struct ual_op *op)
 {
 	if (port->planes > 1) {
-		unsigned int plane = ual_plane_of(op->sqe.peer, op->cursor, port->planes);
-		unsigned int pages = (port->plane + port->planes - plane) % port->planes;
+		unsigned int planes = port->planes, ours = port->plane, pages;
 
+		if (ual_unlikely(op->sqe.avoid != 0)) {
+			planes -= __builtin_popcountll(op->sqe.avoid);
+			ours -= __builtin_popcountll(op->sqe.avoid & ((UINT64_C(1) << ours) - 1));
+		}
+		pages = (ours + planes - ual_plane_of(op->sqe.peer, op->cursor, planes)) % planes;
 		if (pages > 0)
 			op->cursor = (op->cursor / UAL_PAGE + pages) * UAL_PAGE;
 	}
@@ -477,6 +481,7 @@ ual_originator_init(struct ual_port *port)
 void
 ual_originator_up(struct ual_link *link)
 {
+	ual_plane_up(ual_port_of(link));
 	ual_port_of(link)->originator.ready = !(link->modes & UAL_MODE_ISOLATED);
 	ual_port_of(link)->originator.budget =
 		ual_min(ual_tl_request_capacity(&link->tl.tx.ledger), UAL_TAGS);
@@ -489,6 +494,7 @@ ual_originator_down(struct ual_link *link)
 	struct ual_originator *self = &port->originator;
 
 	self->ready = false;
+	ual_plane_down(port);
 	for (unsigned int index = 0; self->open > 0; index++) {
 		if (self->tags[index].state == UAL_TAG_FREE)
 			continue;

@@ -68,6 +68,7 @@ ual_port_create(struct ual_engine *engine, const struct ual_port_config *config)
 	if (port->partner != UAL_SWITCH_ID)
 		ual_port_set_peers(port, &port->partner, 1);
 	ual_originator_init(port);
+	ual_plane_init(port, config->failover);
 	if (engine->config.spec_recovery)
 		ual_station_join(port, config->station);
 	return port;

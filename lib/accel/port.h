@@ -76,6 +76,22 @@ struct ual_access {
 	uint16_t peer;
 };
 
+/** A queue whose client is told the plane's state. */
+struct ual_plane_watcher {
+	LIST_ENTRY(ual_plane_watcher) entry;
+	struct ual_plane_notice *notice;
+	const struct ual_queue *queue;
+};
+
+struct ual_plane {
+	enum ual_plane_state state; /**< The link's part, so never UAL_PLANE_DRAINED. */
+	bool failover;
+	bool drained;
+	struct ual_timer settling;
+	uint64_t settled_at;
+	LIST_HEAD(, ual_plane_watcher) watchers;
+};
+
 struct ual_port {
 	struct ual_engine *engine;
 	uint16_t id;
@@ -90,6 +106,7 @@ struct ual_port {
 	bool stranger[UAL_MAX_ACCELERATORS]; /**< By ID: it is not served. */
 	struct ual_link link;
 	struct ual_originator originator;
+	struct ual_plane service;
 	struct ual_station *station; /**< NULL with `recovery: auto`. */
 	struct ual_source station_watch;
 };
@@ -149,7 +166,16 @@ void ual_station_link_down(struct ual_link *link);
 /** Puts the port into these modes now, and the rest of its station at their next turns. */
 void ual_station_enter(struct ual_port *port, unsigned int modes);
 
+/* plane.c */
+
+void ual_plane_init(struct ual_port *port, bool failover);
+void ual_plane_up(struct ual_port *port);
+void ual_plane_down(struct ual_port *port);
+void ual_plane_tell(const struct ual_port *port, const struct ual_plane_watcher *watcher);
+
 /* queue.c */
+
+unsigned int ual_queue_open_operations(const struct ual_queue *queue);
 
 /** Reports a finished operation to its client, and frees it. */
 void ual_queue_complete(struct ual_op *op);

@@ -20,6 +20,7 @@ struct ual_queue {
 	uint32_t completed;
 	uint32_t published;
 	bool closed;
+	struct ual_plane_watcher watcher;
 
 	struct ual_op *free;
 	unsigned int used; /* Operations from here on have never been touched. */
@@ -125,6 +126,20 @@ ual_queue_attach(struct ual_queue *queue, struct ual_port *port)
 	ual_engine_add_source(port->engine, &queue->source);
 }
 
+void
+ual_queue_watch_plane(struct ual_queue *queue, struct ual_plane_notice *notice)
+{
+	queue->watcher = (struct ual_plane_watcher){.notice = notice, .queue = queue};
+	LIST_INSERT_HEAD(&queue->port->service.watchers, &queue->watcher, entry);
+	ual_plane_tell(queue->port, &queue->watcher);
+}
+
+unsigned int
+ual_queue_open_operations(const struct ual_queue *queue)
+{
+	return queue->taken - queue->completed;
+}
+
 bool
 ual_queue_drain(struct ual_queue *queue)
 {
@@ -135,6 +150,9 @@ ual_queue_drain(struct ual_queue *queue)
 	if (queue->completed != queue->taken)
 		return false;
 	poll_queue(&queue->source);
+	if (queue->watcher.notice != NULL)
+		LIST_REMOVE(&queue->watcher, entry);
+	queue->watcher.notice = NULL;
 	ual_engine_remove_source(queue->port->engine, &queue->source);
 	queue->port = NULL;
 	return true;

@@ -7,8 +7,8 @@
  * index. Operations finish in any order.
  *
  * An operation covers a range of the peer's memory, of which each plane moves the 4 KiB pages
- * that ual_plane_of() gives it. The client submits the same entry on every plane that has a page
- * of the range, and joins the completions.
+ * that ual_plane_of() gives it, counting only the planes that the entry does not avoid. The client
+ * submits the same entry on every plane that has a page of the range, and joins the completions.
  *
  * Operations on one pair with the same peer and VC take effect in the order of submission.
  */
@@ -62,6 +62,7 @@ struct ual_sqe {
 					     values). */
 			uint64_t compare; /**< CAS: the expected values. */
 			uint64_t result;  /**< Where a fetching atomic puts the old values. */
+			uint64_t avoid;   /**< A bit for each plane that it is not striped over. */
 		};
 		struct ual_job_descriptor job;
 	};
@@ -74,6 +75,12 @@ struct ual_cqe {
 	uint32_t reserved[3];
 };
 
+/** A bit for each plane, which that plane's worker keeps. The daemon never reads it. */
+struct ual_plane_notice {
+	_Atomic uint64_t unfit; /**< Lost or drained: new operations should avoid it. */
+	_Atomic uint64_t lost;  /**< Its link is down, or has only just returned. */
+};
+
 struct ual_queue_pair {
 	/** Entries submitted. The client stores it, with release order. */
 	_Atomic uint32_t sq_tail ual_cache_aligned;
@@ -83,6 +90,8 @@ struct ual_queue_pair {
 	 * The daemon clears it and sends one notification when it next completes something.
 	 */
 	_Atomic uint32_t want_event ual_cache_aligned;
+	/** Only the first pair's is used. */
+	struct ual_plane_notice notice;
 
 	/** Entries completed. The daemon stores it, with release order. */
 	_Atomic uint32_t cq_tail ual_cache_aligned;

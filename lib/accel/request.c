@@ -44,6 +44,9 @@ ual_sqe_valid(const struct ual_port *port, const struct ual_sqe *sqe)
 		return sqe->flags == 0;
 	if (sqe->remote > UAL_ADDR_LIMIT || sqe->bytes > UAL_ADDR_LIMIT - sqe->remote)
 		return false;
+	if (ual_unlikely(sqe->avoid != 0) &&
+	    (sqe->avoid >> port->plane & 1 || sqe->avoid >> (port->planes - 1) > 1))
+		return false;
 	switch (sqe->opcode) {
 	case UAL_OPCODE_PUT:
 	case UAL_OPCODE_GET:

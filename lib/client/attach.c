@@ -82,6 +82,8 @@ adopt(struct ualpod *dev, const json_t *session, const int *fds)
 	dev->local_bytes = ual_json_number(session, "mapped_bytes");
 	if (dev->planes == 0 || dev->planes > UAL_CLIENT_MAX_PLANES)
 		return ual_client_fail(-EPROTO);
+	dev->all_planes = UINT64_MAX >> (64 - dev->planes);
+	ual_client_set_stripes(dev, 0);
 	for (size_t i = 0; i < json_array_size(members); i++) {
 		uint64_t id = json_integer_value(json_array_get(members, i));
 
@@ -171,6 +173,16 @@ ualpod_detach(struct ualpod *dev)
 	release(dev);
 }
 
+/* Whether traffic goes round a plane, and not merely because its link has yet to come up. */
+static bool
+is_excused(const struct ualpod *dev, size_t plane, const json_t *link)
+{
+	const char *state = json_string_value(json_object_get(link, "plane_state"));
+
+	return plane < dev->planes && ual_client_avoided_planes(dev) >> plane & 1 &&
+	       state != NULL && strcmp(state, "starting") != 0;
+}
+
 /* Returns 0 if every link is up, -ETIMEDOUT with the reason if one is not, or another error. */
 static int
 check_links(struct ualpod *dev)
@@ -184,7 +196,7 @@ check_links(struct ualpod *dev)
 	json_array_foreach(json_object_get(result, "links"), i, link) {
 		const char *reason = json_string_value(json_object_get(link, "reason"));
 
-		if (ret == 0 && reason != NULL)
+		if (ret == 0 && reason != NULL && !is_excused(dev, i, link))
 			ret = ual_error_set(ual_client_error(), -ETIMEDOUT,
 					    "accelerator %u has no link on plane %zu: %s", dev->id,
 					    i, reason);

@@ -42,6 +42,26 @@ struct ual_jobs {
 	bool stages_send, stages_recv;
 	bool voting;  /**< The open post is the barrier that follows slices. */
 	bool starved; /**< There was no room to stage ahead. */
+
+	/* Of the job that was posted last. */
+	unsigned int lowest_plane;
+	unsigned int repeats;
+	bool objecting; /**< This rank voted against its slices to have the planes changed. */
+	bool heard;     /**< A switch has answered one of them. */
+	bool vetoed;    /**< A rank voted against them, so none has moved any data. */
+	bool electing;
+};
+
+/** How far the ranks have come in choosing planes. Sets of planes have a bit for each. */
+struct ual_election {
+	uint64_t seq;
+	uint64_t against; /**< This rank's votes. */
+	uint64_t lost;    /**< Where it has lost an answer. */
+	uint64_t chosen;
+	uint64_t asked;
+	int answers[UAL_CLIENT_MAX_PLANES];
+	unsigned int repeats;
+	bool confirming;
 };
 
 /** One collective. */
@@ -79,6 +99,10 @@ struct ualpod_comm {
 	int group;      /**< Negative without one. */
 	char *no_group; /**< Why, once it has been asked. */
 
+	uint64_t avoided;       /**< The planes that the ranks have agreed to keep jobs off. */
+	uint64_t voted_against; /**< Those that this rank avoided at the time. */
+	struct ual_election election;
+
 	struct ual_network *network; /**< NULL until an endpoint algorithm has run. */
 	struct ual_error error;
 	uint16_t ids[];
@@ -113,6 +137,16 @@ int ual_comm_enqueue(struct ual_coll *call, unsigned int flags, void *context);
 /** Like ual_client_post(), but waits for room. done() reports every failure, perhaps at once. */
 void ual_comm_post(struct ualpod_comm *comm, struct ual_sqe sqe, ual_op_done_fn *done,
 		   void *context);
+
+/** ual_comm_post() of a job to the communicator's group. On a lost plane it fails at once. */
+void ual_comm_post_job(struct ualpod_comm *comm, unsigned int plane, struct ual_job_descriptor job,
+		       ual_op_done_fn *done, void *context);
+
+/** Every rank starts it, with the same sequence number, between the same two jobs. */
+void ual_election_start(struct ualpod_comm *comm, uint64_t seq);
+
+/** Returns -EINPROGRESS; 0 once it has set `avoided`; or an error, and nothing has changed. */
+int ual_election_advance(struct ualpod_comm *comm);
 
 /** Fails a call and says why, unless it has failed already. */
 void ual_coll_fail(struct ual_coll *call, int status, const char *format, ...)

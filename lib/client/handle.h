@@ -21,10 +21,11 @@ enum ual_op_flag {
 	UAL_OP_QUIET = 0x1,
 	UAL_OP_FENCED = 0x2, /**< The first operation after a fence. */
 	UAL_OP_SIGNAL = 0x4, /**< Its signal has yet to be sent. */
+	UAL_OP_POST = 0x8,   /**< A post, on one of several planes. */
 };
 
 struct ual_op {
-	struct ual_op *next; /**< In the free, held or finished list. */
+	struct ual_op *next; /**< In the free, held, parked or finished list. */
 	void *context;
 	ual_op_done_fn *done; /**< NULL for a user's operation. */
 	uint64_t value;
@@ -56,9 +57,16 @@ struct ualpod {
 	uint64_t local_bytes;
 	struct ual_queue_pair *pairs;
 	unsigned int planes;
+	uint64_t all_planes; /**< A bit for each. */
+
+	/* Running operations are striped alike, so that two for one page keep their order. */
+	uint64_t avoided;
+	unsigned int stripes;      /**< How many planes that leaves. */
+	unsigned int unstriped;    /**< Running operations that are posts, or parked. */
+	struct ual_op_list parked; /**< They wait for the planes to change. */
 
 	unsigned int unfinished; /**< Operations held or running. */
-	unsigned int running;    /**< Those in the queues. */
+	unsigned int running;    /**< Those in the queues, or parked. */
 	unsigned int user_ops;   /**< The user's, unfinished or not yet collected. */
 	unsigned int ops_used;   /**< How much of `ops` has ever been handed out. */
 	struct ual_op *free;
@@ -83,6 +91,7 @@ struct ualpod {
 	uint64_t members[UAL_MAX_ACCELERATORS / 64];
 	uint8_t *staging; /**< For the blocking transfers; allocated on first use. */
 
+	uint8_t stripe_planes[UAL_CLIENT_MAX_PLANES];
 	struct ual_lane lanes[UAL_CLIENT_MAX_PLANES];
 	struct ual_op ops[UAL_OPS];
 	struct ual_op_later later[UAL_OPS];
@@ -108,6 +117,27 @@ ual_client_is_member(const struct ualpod *dev, unsigned int id)
 {
 	return id < UAL_MAX_ACCELERATORS && dev->members[id / 64] >> id % 64 & 1;
 }
+
+/** The planes on which nothing can be expected to work. With no other left, all are tried. */
+static inline uint64_t
+ual_client_lost_planes(const struct ualpod *dev)
+{
+	uint64_t lost = atomic_load(&dev->pairs->notice.lost) & dev->all_planes;
+
+	return lost != dev->all_planes ? lost : 0;
+}
+
+/** The planes that new operations should avoid. A drained one is used if no other is left. */
+static inline uint64_t
+ual_client_avoided_planes(const struct ualpod *dev)
+{
+	uint64_t unfit = atomic_load(&dev->pairs->notice.unfit) & dev->all_planes;
+
+	return ual_likely(unfit != dev->all_planes) ? unfit : ual_client_lost_planes(dev);
+}
+
+/** Stripes later operations over all planes but these. */
+void ual_client_set_stripes(struct ualpod *dev, uint64_t avoided);
 
 /** ual_control_call() on the handle's session. */
 int ual_client_call(struct ualpod *dev, const char *method, json_t *params, json_t **result);

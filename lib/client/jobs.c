@@ -4,6 +4,9 @@
  * How a call is cut depends only on what all ranks know, never on whose buffers need staging. Every
  * job but the last has job_bytes(), and the last has fewer, if need be none. So ranks that disagree
  * on the size post different jobs at some point, and all fail there.
+ *
+ * A rank that wants other planes votes against all its slices. No slice of that job can then run,
+ * so it is safe to hold an election and post the job again (doc/planes.md).
  */
 #include <stdlib.h>
 
@@ -17,6 +20,9 @@
 #define SEQ_GAP (UINT64_C(1) << 36)
 
 #define LEAST_JOB (UINT64_C(64) << 10)
+
+/* How often a job is posted again because the planes keep changing. */
+#define MOST_REPEATS 64
 
 /* A buffer as the switch sees it: one piece, or one for each rank. */
 struct side {
@@ -215,9 +221,10 @@ on_answer(struct ualpod *dev, void *context, int status, uint64_t value)
 {
 	struct ual_jobs *jobs = context;
 
-	(void)dev;
 	(void)value;
 	jobs->open--;
+	jobs->heard |= status != UALPOD_ERROR_LINK_DOWN;
+	jobs->vetoed |= status == UALPOD_ERROR_PEER_FAILED && !jobs->voting && dev->planes > 1;
 	if (jobs->outcome == 0)
 		jobs->outcome = status == UALPOD_ERROR_CMPTO ? -ETIMEDOUT : status;
 }
@@ -235,14 +242,8 @@ seq_of(const struct ual_coll *call, uint64_t job)
 static void
 post(struct ual_coll *call, unsigned int plane, struct ual_job_descriptor job)
 {
-	job.version = UAL_JOB_VERSION;
 	call->jobs.open++;
-	ual_comm_post(call->comm,
-		      (struct ual_sqe){.cookie = plane,
-				       .opcode = UAL_OPCODE_POST,
-				       .peer = call->comm->group,
-				       .job = job},
-		      on_answer, &call->jobs);
+	ual_comm_post_job(call->comm, plane, job, on_answer, &call->jobs);
 }
 
 static struct ual_job_descriptor
@@ -255,7 +256,7 @@ describe(const struct ual_coll *call, uint64_t index)
 		.type = ual_kind_reduces(call->shape.kind) ? call->shape.type : 0,
 		.op = call->shape.op,
 		.root = call->shape.root,
-		.vote = call->status != 0,
+		.vote = call->status != 0 || call->jobs.objecting,
 		.seq = seq_of(call, index),
 	};
 
@@ -271,23 +272,28 @@ post_next(struct ual_coll *call)
 	const struct ualpod *dev = call->comm->dev;
 	struct ual_jobs *jobs = &call->jobs;
 	const uint64_t index = jobs->posted;
+	uint64_t planes = dev->all_planes & ~call->comm->avoided;
+	const unsigned int slices = __builtin_popcountll(planes);
 	struct ual_job_descriptor job;
 	const uint8_t *src, *dst;
 	uint64_t bytes;
 
 	if (index > jobs->ended || index == jobs->staged || jobs->outcome != 0)
 		return false;
+	jobs->lowest_plane = __builtin_ctzll(planes);
+	jobs->objecting = ual_client_avoided_planes(dev) != call->comm->voted_against;
+	jobs->heard = jobs->vetoed = false;
 	job = describe(call, index);
 	src = locate(call, send_side(call), index);
 	dst = locate(call, recv_side(call), index);
 	bytes = span_of(call, index).bytes;
-	for (unsigned int plane = 0; plane < dev->planes; plane++) {
-		uint64_t start = ual_job_slice_start(bytes, plane, dev->planes);
+	for (unsigned int slice = 0; slice < slices; slice++, planes &= planes - 1) {
+		uint64_t start = ual_job_slice_start(bytes, slice, slices);
 
-		job.bytes = ual_job_slice_start(bytes, plane + 1, dev->planes) - start;
+		job.bytes = ual_job_slice_start(bytes, slice + 1, slices) - start;
 		job.src = src != NULL ? src - dev->memory + start : 0;
 		job.dst = dst != NULL ? dst - dev->memory + start : 0;
-		post(call, plane, job);
+		post(call, __builtin_ctzll(planes), job);
 	}
 	jobs->posted++;
 	return true;
@@ -314,6 +320,42 @@ report(struct ual_coll *call)
 			      comm->group);
 }
 
+/* After a veto the barrier asks only whether a rank has failed, or all just want other planes. */
+static void
+post_barrier(struct ual_coll *call)
+{
+	struct ual_jobs *jobs = &call->jobs;
+
+	jobs->vetoed |= jobs->objecting && !jobs->heard;
+	if (jobs->vetoed)
+		jobs->outcome = 0;
+	jobs->voting = true;
+	post(call, jobs->lowest_plane,
+	     (struct ual_job_descriptor){.kind = UAL_JOB_BARRIER,
+					 .vote = (jobs->vetoed ? call->status : jobs->outcome) != 0,
+					 .seq = seq_of(call, jobs->ended) + 1});
+}
+
+/* Chooses planes for a job that was vetoed. Returns 0 when it may be posted again. */
+static int
+elect(struct ual_coll *call)
+{
+	struct ual_jobs *jobs = &call->jobs;
+	int ret;
+
+	if (!jobs->electing) {
+		if (jobs->outcome != 0 && jobs->outcome != UALPOD_ERROR_LINK_DOWN &&
+		    jobs->outcome != UALPOD_ERROR_MEMBER_DOWN)
+			return jobs->outcome;
+		if (jobs->repeats++ == MOST_REPEATS)
+			return UALPOD_ERROR_PEER_FAILED;
+		ual_election_start(call->comm, seq_of(call, jobs->ended) + 1);
+	}
+	ret = ual_election_advance(call->comm);
+	jobs->electing = ret == -EINPROGRESS;
+	return ret;
+}
+
 /* A barrier after slices that timed out would only wait as long again for the same rank. */
 static bool
 take_answers(struct ual_coll *call)
@@ -322,14 +364,25 @@ take_answers(struct ual_coll *call)
 
 	if (jobs->ended == jobs->posted || jobs->open != 0)
 		return false;
-	jobs->voting = !jobs->voting && call->comm->dev->planes > 1 && jobs->outcome != -ETIMEDOUT;
-	if (jobs->voting) {
-		post(call, 0,
-		     (struct ual_job_descriptor){.kind = UAL_JOB_BARRIER,
-						 .vote = jobs->outcome != 0,
-						 .seq = seq_of(call, jobs->ended) + 1});
+	if (!jobs->voting && call->comm->dev->planes > 1 &&
+	    (jobs->vetoed || jobs->outcome != -ETIMEDOUT)) {
+		post_barrier(call);
 		return true;
 	}
+	if (ual_unlikely(jobs->vetoed)) {
+		int ret = elect(call);
+
+		if (ret == -EINPROGRESS)
+			return false;
+		jobs->outcome = ret;
+		if (ret == 0) {
+			jobs->voting = false;
+			jobs->posted--;
+			return true;
+		}
+	}
+	jobs->voting = false;
+	jobs->repeats = 0;
 	if (jobs->ended++ == 0 && jobs->outcome == 0 && jobs->count > 1)
 		call->comm->seq_offset += SEQ_GAP;
 	return true;
@@ -362,7 +415,8 @@ is_clear(const struct ual_coll *call)
 	const struct ual_jobs *jobs = &call->jobs;
 
 	return has_ended(jobs) ||
-	       (jobs->posted == jobs->count && (jobs->voting || call->comm->dev->planes == 1));
+	       (jobs->posted == jobs->count &&
+		((jobs->voting && !jobs->vetoed) || call->comm->dev->planes == 1));
 }
 
 static bool

@@ -3,6 +3,7 @@ client_sources = files(
   'calls.c',
   'channel.c',
   'comm.c',
+  'election.c',
   'error.c',
   'jobs.c',
   'mesh.c',

@@ -38,23 +38,72 @@ push(struct ualpod *dev, unsigned int plane, const struct ual_op *op, const stru
 	atomic_store_explicit(&pair->sq_tail, tail + 1, memory_order_release);
 }
 
+static inline void
+stripe(struct ualpod *dev, struct ual_op *op, struct ual_sqe *sqe)
+{
+	unsigned int index = ual_plane_of(sqe->peer, sqe->remote, dev->stripes);
+	uint64_t pages = ual_div_up(sqe->remote % UAL_PAGE + sqe->bytes, UAL_PAGE);
+
+	if (sqe->opcode == UAL_OPCODE_PING) {
+		unsigned int plane = sqe->remote;
+
+		sqe->remote = 0;
+		push(dev, plane, op, sqe);
+		return;
+	}
+	sqe->avoid = dev->avoided;
+	op->pending = ual_max(1, ual_min(pages, dev->stripes));
+	for (unsigned int i = 0; i < op->pending; i++) {
+		push(dev, dev->stripe_planes[index], op, sqe);
+		index = index + 1 < dev->stripes ? index + 1 : 0;
+	}
+}
+
+void
+ual_client_set_stripes(struct ualpod *dev, uint64_t avoided)
+{
+	dev->avoided = avoided;
+	dev->stripes = 0;
+	for (unsigned int plane = 0; plane < dev->planes; plane++)
+		if (!(avoided >> plane & 1))
+			dev->stripe_planes[dev->stripes++] = plane;
+}
+
+/*
+ * Changes the planes once nothing is striped over the old ones. Posts do not count: they wait for
+ * other ranks, which may be waiting for a parked operation.
+ */
+static ual_cold void
+unpark(struct ualpod *dev)
+{
+	uint64_t avoided = ual_client_avoided_planes(dev);
+
+	if (avoided != dev->avoided && dev->running != dev->unstriped)
+		return;
+	ual_client_set_stripes(dev, avoided);
+	for (struct ual_op *op = dev->parked.first; op != NULL; op = op->next) {
+		dev->unstriped--;
+		stripe(dev, op, &later(dev, op)->held);
+	}
+	dev->parked.first = NULL;
+}
+
 static void
 push_striped(struct ualpod *dev, struct ual_op *op, struct ual_sqe sqe)
 {
-	unsigned int plane = ual_plane_of(sqe.peer, sqe.remote, dev->planes);
-	uint64_t pages = ual_div_up(sqe.remote % UAL_PAGE + sqe.bytes, UAL_PAGE);
-
-	if (sqe.opcode == UAL_OPCODE_PING) {
-		plane = sqe.remote;
-		sqe.remote = 0;
-	} else if (sqe.opcode == UAL_OPCODE_POST) {
-		plane = sqe.cookie;
-		pages = 1;
-	}
-	op->pending = ual_max(1, ual_min(pages, dev->planes));
-	for (unsigned int i = 0; i < op->pending; i++) {
-		push(dev, plane, op, &sqe);
-		plane = plane + 1 < dev->planes ? plane + 1 : 0;
+	op->pending = 1;
+	if (sqe.opcode == UAL_OPCODE_POST) {
+		op->flags |= UAL_OP_POST;
+		dev->unstriped++;
+		push(dev, sqe.cookie, op, &sqe);
+	} else if (ual_likely(dev->parked.first == NULL &&
+			      ual_client_avoided_planes(dev) == dev->avoided)) {
+		stripe(dev, op, &sqe);
+	} else {
+		later(dev, op)->held = sqe;
+		append(&dev->parked, op);
+		dev->unstriped++;
+		unpark(dev);
 	}
 }
 
@@ -87,8 +136,10 @@ pass_fence(struct ualpod *dev)
 	struct ual_op *op = dev->held.first;
 
 	do {
+		struct ual_op *next = op->next;
+
 		submit(dev, op, &later(dev, op)->held);
-		op = op->next;
+		op = next;
 	} while (op != NULL && !(op->flags & UAL_OP_FENCED));
 	dev->held.first = op;
 }
@@ -164,6 +215,8 @@ join(struct ualpod *dev, const struct ual_cqe *cqe)
 	if (--op->pending != 0)
 		return;
 	dev->running--;
+	if (ual_unlikely(op->flags & UAL_OP_POST))
+		dev->unstriped--;
 	op->value = cqe->value;
 	if (ual_unlikely(op->flags & UAL_OP_SIGNAL) && op->status == 0) {
 		op->flags &= ~UAL_OP_SIGNAL;
@@ -190,6 +243,8 @@ ual_client_progress(struct ualpod *dev)
 		while (lane->cq_head != tail)
 			join(dev, &pair->cq[lane->cq_head++ % UAL_QUEUE_DEPTH]);
 	}
+	if (ual_unlikely(dev->parked.first != NULL))
+		unpark(dev);
 	if (ual_unlikely(dev->held.first != NULL) && dev->running == 0)
 		pass_fence(dev);
 	return any;
@@ -201,6 +256,7 @@ ual_client_abandon(struct ualpod *dev)
 	ual_client_progress(dev);
 	dev->gone = true;
 	dev->running = 0;
+	dev->parked.first = NULL;
 	for (struct ual_op *op = dev->held.first; op != NULL; op = op->next)
 		op->pending = 1;
 	dev->held.first = NULL;

@@ -57,6 +57,22 @@ ual_comm_post(struct ualpod_comm *comm, struct ual_sqe sqe, ual_op_done_fn *done
 	STAILQ_INSERT_TAIL(&comms->deferred, deferred, entry);
 }
 
+void
+ual_comm_post_job(struct ualpod_comm *comm, unsigned int plane, struct ual_job_descriptor job,
+		  ual_op_done_fn *done, void *context)
+{
+	job.version = UAL_JOB_VERSION;
+	if (ual_unlikely(ual_client_lost_planes(comm->dev) >> plane & 1))
+		done(comm->dev, context, UALPOD_ERROR_LINK_DOWN, 0);
+	else
+		ual_comm_post(comm,
+			      (struct ual_sqe){.cookie = plane,
+					       .opcode = UAL_OPCODE_POST,
+					       .peer = comm->group,
+					       .job = job},
+			      done, context);
+}
+
 static void
 post_deferred(struct ualpod *dev)
 {

@@ -61,7 +61,10 @@ int ualpod_attach_local(const char *socket, unsigned int index, struct ualpod **
 /** Abandons unfinished operations, revokes exports and frees allocations. Accepts NULL. */
 void ualpod_detach(struct ualpod *dev);
 
-/** Waits until the accelerator's links can carry traffic on every plane; else -ETIMEDOUT. */
+/**
+ * Waits until the accelerator's links can carry traffic on every plane; else -ETIMEDOUT. It does
+ * not wait for a plane that has died or been drained, while another is left.
+ */
 int ualpod_wait_links(struct ualpod *dev, int timeout_ms);
 
 unsigned int ualpod_id(const struct ualpod *dev);

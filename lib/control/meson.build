@@ -7,6 +7,7 @@ lib_sources += files(
   'group_methods.c',
   'listener.c',
   'params.c',
+  'plane_methods.c',
   'recover_methods.c',
   'route_methods.c',
   'server.c',

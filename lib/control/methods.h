@@ -66,6 +66,14 @@ json_t *ual_collectives_to_json(const struct ual_service *service);
 /* recover_methods.c */
 void ual_method_recover(struct ual_call *call);
 
+/* plane_methods.c */
+void ual_method_plane_list(struct ual_call *call);
+void ual_method_plane_drain(struct ual_call *call);
+void ual_method_plane_restore(struct ual_call *call);
+
+/** A new array with each plane's state; NULL without memory. */
+json_t *ual_planes_to_json(const struct ual_service *service);
+
 /* route_methods.c */
 void ual_method_route_show(struct ual_call *call);
 void ual_method_route_set(struct ual_call *call);

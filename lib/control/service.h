@@ -20,6 +20,7 @@ struct ual_service {
 	LIST_HEAD(, ual_caller) attached;
 	LIST_HEAD(, ual_session) draining;
 	uint64_t started;
+	uint64_t drained_planes; /**< A bit for each. */
 };
 
 /** What the service knows of one connection. It starts as zeros, but for `administrator`. */

@@ -155,6 +155,7 @@ ual_method_info(struct ual_call *call)
 struct snapshot {
 	struct ual_port *port;
 	struct ual_link_status status;
+	enum ual_plane_state plane_state;
 };
 
 static void
@@ -163,6 +164,7 @@ take_snapshot(void *arg)
 	struct snapshot *snapshot = arg;
 
 	ual_link_status(ual_port_link(snapshot->port), &snapshot->status);
+	snapshot->plane_state = ual_port_plane_status(snapshot->port).state;
 }
 
 void
@@ -180,6 +182,8 @@ ual_method_links(struct ual_call *call)
 
 		ual_host_call(device->host, port->worker, take_snapshot, &snapshot);
 		json_array_append_new(list, link_to_json(&snapshot.status, true));
+		json_object_set_new(json_array_get(list, plane), "plane_state",
+				    json_string(ual_plane_state_name(snapshot.plane_state)));
 	}
 	call->result = json_pack("{so}", "links", list);
 }
@@ -203,6 +207,8 @@ ual_method_status(struct ual_call *call)
 				   json_pack("{so so so so}", "links",
 					     links_to_json(host, with_counters), "ports", ports,
 					     "workers", workers, "accelerators", devices)) < 0 ||
+	    json_object_set_new(call->result, "plane_states", ual_planes_to_json(call->service)) <
+		    0 ||
 	    json_object_update_new(call->result, ual_collectives_to_json(call->service)) < 0)
 		ual_call_fail(call, -ENOMEM, "the daemon is out of memory");
 }

@@ -16,6 +16,8 @@
 	X(DROP_MODE, drop_mode, true, NULL, NULL, "entered drop mode") \
 	X(ISOLATED, isolated, true, NULL, NULL, "entered isolation") \
 	X(RECOVERED, recovered, false, NULL, NULL, "left drop mode and isolation") \
+	X(PLANE_LOST, plane_lost, true, NULL, NULL, "new traffic avoids the plane") \
+	X(PLANE_RETURNED, plane_returned, false, NULL, NULL, "the plane is fit for use again") \
 	X(OPERATION_FAILED, operation_failed, true, "status", NULL, "operation failed") \
 	X(JOB_FAILED, job_failed, true, "status", NULL, "job failed")
 

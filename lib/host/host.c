@@ -159,6 +159,7 @@ add_accel_port(struct ual_host *host, const struct ual_host_link *end,
 		.partner = end->partner,
 		.plane = end->plane,
 		.planes = host->pod_planes,
+		.failover = host->pod->recovery == UAL_RECOVERY_AUTO,
 		.memory = accel->memory,
 		.station = &accel->stations[end->plane / UAL_STATION_PORTS],
 	};

@@ -13,6 +13,7 @@
 struct errand {
 	struct ual_queue *queue;
 	struct ual_port *port;
+	struct ual_plane_notice *notice;
 	bool drained;
 };
 
@@ -74,6 +75,7 @@ attach_queue(void *arg)
 	const struct errand *errand = arg;
 
 	ual_queue_attach(errand->queue, errand->port);
+	ual_queue_watch_plane(errand->queue, errand->notice);
 }
 
 static void
@@ -88,7 +90,9 @@ static struct errand
 run_errand(const struct ual_session *session, unsigned int plane, void (*fn)(void *arg))
 {
 	const struct ual_host_port *port = &session->device->accel->ports[plane];
-	struct errand errand = {.queue = session->queues[plane], .port = port->port};
+	struct errand errand = {.queue = session->queues[plane],
+				.port = port->port,
+				.notice = &session->pairs->notice};
 
 	ual_host_call(session->device->host, port->worker, fn, &errand);
 	return errand;

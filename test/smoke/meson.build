@@ -15,6 +15,7 @@ smoke_tests = [
   'kernel_ports',
   'mistakes',
   'network',
+  'planes',
   'ports',
   'ranks',
   'recover',
@@ -36,6 +37,7 @@ endif
 add_driver = executable('add_driver', 'add_driver.c', dependencies: lib_ual)
 reduce_driver = executable('reduce_driver', 'reduce_driver.c', dependencies: lib_ual)
 checked_load = executable('checked_load', 'checked_load.c', dependencies: lib_ual)
+plane_load = executable('plane_load', 'plane_load.c', dependencies: libualpod_dep)
 odd_port = shared_module('odd_port', 'odd_port.c',
   dependencies: dpdk.partial_dependency(compile_args: true, includes: true))
 
@@ -48,6 +50,8 @@ foreach name : smoke_tests
       files('test_@0@.py'.format(name))],
     env: {'UALPOD': ualpod.full_path(), 'PYTEST_DISABLE_PLUGIN_AUTOLOAD': '1'},
     depends: [ualpod, example_hello, add_driver, checked_load, reduce_driver, odd_port, man_pages],
+    depends: [ualpod, example_hello, add_driver, reduce_driver, plane_load, odd_port, man_pages],
+    depends: [ualpod, example_hello, checked_load, reduce_driver, odd_port, man_pages],
     suite: 'smoke', timeout: 600)
 endforeach
 

@@ -1,0 +1,141 @@
+"""Planes die, return, are drained and are restored, under a load that checks its own results."""
+
+import subprocess
+
+import pytest
+
+from harness import BUILD_DIR, TIMEOUT, environment, wait_for
+
+HOST_OF = ("a", "a", "b")
+
+
+class Pod:
+    """Two switch hosts with a plane each, and two hosts of accelerators."""
+
+    def __init__(self, ualpod, settings=""):
+        port = f'port: "memif:{ualpod.path("memif")}"'
+        self.ualpod = ualpod
+        self.text = f"""{settings}
+planes: 2
+timeouts: {{link: 1s, transaction: 20s, collective: 20s}}
+hosts:
+  s0: {{{port}, switch_planes: [0]}}
+  s1: {{{port}, switch_planes: [1]}}
+  a: {{{port}, accelerators: 0-1}}
+  b: {{{port}, accelerators: [2]}}
+"""
+        self.daemons = {name: ualpod.start(self.text, name) for name in ("s0", "s1", "a", "b")}
+        self.nodes = [self.daemons["a"], self.daemons["b"]]
+        self.ranks = []
+        self.outputs = [ualpod.path("rounds") for _ in HOST_OF]
+        self.errors = ualpod.path("errors")
+        for daemon in self.daemons.values():
+            daemon.wait_links()
+
+    def start_load(self):
+        for rank, host in enumerate(HOST_OF):
+            with open(self.outputs[rank], "wb") as out, open(self.errors, "ab") as err:
+                self.ranks.append(subprocess.Popen(
+                    [BUILD_DIR / "test/smoke/plane_load", str(rank)], stdout=out, stderr=err,
+                    env=environment({"UALPOD_SOCKET": self.daemons[host].socket})))
+        self.goes_on()
+
+    def goes_on(self):
+        """Waits until every rank has done each algorithm twice more in a row without failure."""
+        before = [len(path.read_text()) for path in self.outputs]
+
+        def done():
+            assert all(rank.poll() is None for rank in self.ranks), self.errors.read_text()
+            return all(path.read_text()[start:].endswith("." * 6)
+                       for path, start in zip(self.outputs, before))
+
+        wait_for(done, "rounds without a failure")
+
+    def failures(self):
+        return [path.read_text().count("x") for path in self.outputs]
+
+    def end_load(self):
+        self.ranks[0].terminate()
+        for rank, path in zip(self.ranks, self.outputs):
+            assert rank.wait(TIMEOUT) == 0, self.errors.read_text()
+            added, lost, counter = map(int, path.read_text().split()[1:])
+            assert 0 < added <= counter <= added + lost
+
+    def plane(self, plane, key):
+        return [node.json("plane", "list")["planes"][plane][key] for node in self.nodes]
+
+    def wait_state(self, plane, state):
+        wait_for(lambda: self.plane(plane, "state") == [state] * 2, f"plane {plane} to be {state}")
+
+    def posts(self, plane):
+        links = self.daemons[f"s{plane}"].json("status")["links"]
+        return sum(link["counters"]["posts"] for link in links)
+
+    def wait_used(self, plane):
+        """By more jobs than an election takes."""
+        self.wait_state(plane, "in_service")
+        before = self.posts(plane)
+        wait_for(lambda: self.posts(plane) > before + 60, f"jobs on plane {plane}")
+
+    def restart(self, plane):
+        self.daemons[f"s{plane}"] = self.ualpod.start(self.text, f"s{plane}")
+        self.daemons[f"s{plane}"].wait_links()
+
+
+@pytest.fixture
+def pod(ualpod):
+    made = Pod(ualpod)
+    yield made
+    for rank in made.ranks:
+        rank.kill()
+        rank.wait()
+
+
+def test_traffic_goes_on_when_a_plane_dies_and_uses_it_when_it_returns(pod):
+    pod.start_load()
+    for plane in (0, 1):
+        before = pod.failures()
+        pod.daemons[f"s{plane}"].kill()
+        pod.wait_state(plane, "down")
+        pod.goes_on()
+        failures = pod.failures()
+        assert all(1 <= now - then <= 3 for now, then in zip(failures, before)), \
+            pod.errors.read_text()
+        assert f"plane {plane}: down" in pod.nodes[0].run("status").stdout
+        pod.restart(plane)
+        pod.wait_used(plane)
+        assert pod.failures() == failures, pod.errors.read_text()
+    pod.end_load()
+
+
+def test_a_plane_is_drained_replaced_and_restored_with_no_failure(pod):
+    pod.start_load()
+    for plane in (0, 1):
+        for node in pod.nodes:
+            assert node.json("plane", "drain", plane)["state"] == "drained"
+            pod.goes_on()
+        assert "no other plane" in pod.nodes[0].run("plane", "drain", 1 - plane, status=1).stderr
+        idle = pod.plane(plane, "operations")
+        pod.goes_on()
+        assert pod.plane(plane, "operations") == idle
+        if plane == 0:
+            pod.daemons["s0"].kill()
+            pod.goes_on()
+            pod.restart(0)
+        for node in pod.nodes:
+            node.run("plane", "restore", plane)
+            pod.goes_on()
+        pod.wait_used(plane)
+    pod.end_load()
+    assert pod.failures() == [0, 0, 0], pod.errors.read_text()
+
+
+def test_commands_can_be_repeated_and_refuse_a_plane_that_does_not_exist(ualpod):
+    daemon = ualpod.start("planes: 2\nhosts:\n  a: {switch_planes: 0-1, accelerators: 0-1}\n")
+    daemon.wait_links()
+    for command, state in ("drain", "drained"), ("restore", "in_service"):
+        for _ in range(2):
+            assert daemon.run("plane", command, 1).stdout == f"plane 1: {state}\n"
+        assert [plane["state"] for plane in daemon.json("status")["plane_states"]] == \
+            ["in_service", state]
+        assert "plane" in daemon.run("plane", command, 2, status=2).stderr
