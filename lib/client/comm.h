@@ -57,11 +57,19 @@ struct ual_election {
 	uint64_t seq;
 	uint64_t against; /**< This rank's votes. */
 	uint64_t lost;    /**< Where it has lost an answer. */
+	uint64_t polled;
+	uint64_t candidates; /**< Not in use, and yet to be proposed. */
+	uint64_t proposed;
 	uint64_t chosen;
+	uint64_t last_resort; /**< All ranks reach them, but some avoid them. */
 	uint64_t asked;
 	int answers[UAL_CLIENT_MAX_PLANES];
 	unsigned int repeats;
-	bool confirming;
+	enum {
+		UAL_ELECTION_POLL,
+		UAL_ELECTION_CHECK,
+		UAL_ELECTION_PROPOSAL
+	} stage;
 };
 
 /** One collective. */

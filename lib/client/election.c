@@ -1,9 +1,11 @@
 /*
  * How the ranks of a communicator agree on the planes for its jobs (doc/planes.md).
  *
- * In the poll every rank posts a barrier on every plane, and votes against those that it avoids.
- * The planes whose barrier succeeds are chosen. A rank that loses an answer with its link may have
- * chosen differently, so a second barrier asks whether any has, and if so the poll is repeated.
+ * In the poll every rank posts a barrier on each plane in use, and votes against those that it
+ * avoids. A rank that loses an answer with its link may have chosen differently, so a check asks
+ * whether any has, and if so the poll is repeated. Each other plane is then proposed in a barrier
+ * on the planes that answered: one on that plane itself could wait for a rank that still thinks it
+ * lost.
  */
 #include "client/comm.h"
 
@@ -54,16 +56,18 @@ start_poll(struct ualpod_comm *comm)
 	struct ual_election *election = &comm->election;
 	const struct ualpod *dev = comm->dev;
 
-	election->confirming = false;
+	election->stage = UAL_ELECTION_POLL;
 	election->against = ual_client_avoided_planes(dev) | election->lost;
-	ask(comm, dev->all_planes & ~(ual_client_lost_planes(dev) | election->lost),
+	ask(comm, election->polled & ~(ual_client_lost_planes(dev) | election->lost),
 	    election->against);
 }
 
 void
 ual_election_start(struct ualpod_comm *comm, uint64_t seq)
 {
-	comm->election = (struct ual_election){.seq = seq};
+	comm->election = (struct ual_election){.seq = seq,
+					       .polled = comm->dev->all_planes & ~comm->avoided,
+					       .candidates = comm->avoided};
 	start_poll(comm);
 }
 
@@ -80,6 +84,35 @@ failure(const struct ual_election *election)
 	return UALPOD_ERROR_LINK_DOWN;
 }
 
+/* With none of the planes in use left, the others are polled in their place. */
+static bool
+poll_others(struct ualpod_comm *comm, int status)
+{
+	struct ual_election *election = &comm->election;
+
+	if (election->stage != UAL_ELECTION_POLL || election->candidates == 0 ||
+	    (status != UALPOD_ERROR_LINK_DOWN && status != UALPOD_ERROR_MEMBER_DOWN))
+		return false;
+	election->polled = election->candidates;
+	election->candidates = 0;
+	start_poll(comm);
+	return true;
+}
+
+/* Asks about the lowest candidate, on `planes`. Returns false if none is left. */
+static bool
+propose(struct ualpod_comm *comm, uint64_t planes)
+{
+	struct ual_election *election = &comm->election;
+
+	election->stage = UAL_ELECTION_PROPOSAL;
+	election->proposed = election->candidates & -election->candidates;
+	election->candidates ^= election->proposed;
+	if (election->proposed != 0)
+		ask(comm, planes, election->against & election->proposed ? UINT64_MAX : 0);
+	return election->proposed != 0;
+}
+
 int
 ual_election_advance(struct ualpod_comm *comm)
 {
@@ -89,23 +122,30 @@ ual_election_advance(struct ualpod_comm *comm)
 		const uint64_t passed = answered(election, 0);
 		const uint64_t refused = answered(election, UALPOD_ERROR_PEER_FAILED);
 		const uint64_t lost = answered(election, UALPOD_ERROR_LINK_DOWN);
+		const uint64_t reached = passed | refused;
 
-		if ((passed | refused) == 0)
-			return failure(election);
-		if (!election->confirming) {
-			/* If each plane has a rank against it, those that all can reach must do. */
-			election->chosen = passed != 0 ? passed : refused;
+		if (reached == 0) {
+			if (!poll_others(comm, failure(election)))
+				return failure(election);
+		} else if (election->stage == UAL_ELECTION_POLL) {
+			election->chosen = passed;
+			election->last_resort = refused;
 			election->lost |= lost;
-			election->confirming = true;
-			ask(comm, passed | refused, lost != 0 ? UINT64_MAX : 0);
-		} else if (refused == 0) {
-			comm->avoided = comm->dev->all_planes & ~election->chosen;
-			comm->voted_against = election->against;
-			return 0;
-		} else if (++election->repeats < UAL_CLIENT_MAX_PLANES) {
+			election->stage = UAL_ELECTION_CHECK;
+			ask(comm, reached, lost != 0 ? UINT64_MAX : 0);
+		} else if (election->stage == UAL_ELECTION_CHECK && refused != 0) {
+			if (++election->repeats == UAL_CLIENT_MAX_PLANES)
+				return UALPOD_ERROR_PEER_FAILED;
 			start_poll(comm);
 		} else {
-			return UALPOD_ERROR_PEER_FAILED;
+			election->chosen |= passed != 0 ? election->proposed : 0;
+			if (propose(comm, reached))
+				continue;
+			comm->avoided =
+				comm->dev->all_planes &
+				~(election->chosen != 0 ? election->chosen : election->last_resort);
+			comm->voted_against = election->against;
+			return 0;
 		}
 	}
 	return -EINPROGRESS;

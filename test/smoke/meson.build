@@ -52,6 +52,8 @@ foreach name : smoke_tests
     depends: [ualpod, example_hello, add_driver, checked_load, reduce_driver, odd_port, man_pages],
     depends: [ualpod, example_hello, add_driver, reduce_driver, plane_load, odd_port, man_pages],
     depends: [ualpod, example_hello, checked_load, reduce_driver, odd_port, man_pages],
+    depends: [ualpod, example_hello, add_driver, checked_load, plane_load, reduce_driver, odd_port,
+      man_pages],
     suite: 'smoke', timeout: 600)
 endforeach
 

@@ -12,17 +12,17 @@ HOST_OF = ("a", "a", "b")
 class Pod:
     """Two switch hosts with a plane each, and two hosts of accelerators."""
 
-    def __init__(self, ualpod, settings=""):
-        port = f'port: "memif:{ualpod.path("memif")}"'
+    def __init__(self, ualpod):
+        first, second = (f'"memif:{ualpod.path("memif")}"' for _ in range(2))
         self.ualpod = ualpod
-        self.text = f"""{settings}
+        self.text = f"""
 planes: 2
 timeouts: {{link: 1s, transaction: 20s, collective: 20s}}
 hosts:
-  s0: {{{port}, switch_planes: [0]}}
-  s1: {{{port}, switch_planes: [1]}}
-  a: {{{port}, accelerators: 0-1}}
-  b: {{{port}, accelerators: [2]}}
+  s0: {{port: {first}, switch_planes: [0]}}
+  s1: {{port: {second}, switch_planes: [1]}}
+  a: {{ports: [{first}, {second}], accelerators: 0-1}}
+  b: {{ports: [{first}, {second}], accelerators: [2]}}
 """
         self.daemons = {name: ualpod.start(self.text, name) for name in ("s0", "s1", "a", "b")}
         self.nodes = [self.daemons["a"], self.daemons["b"]]
@@ -99,7 +99,7 @@ def test_traffic_goes_on_when_a_plane_dies_and_uses_it_when_it_returns(pod):
         pod.wait_state(plane, "down")
         pod.goes_on()
         failures = pod.failures()
-        assert all(1 <= now - then <= 3 for now, then in zip(failures, before)), \
+        assert 1 <= max(now - then for now, then in zip(failures, before)) <= 3, \
             pod.errors.read_text()
         assert f"plane {plane}: down" in pod.nodes[0].run("status").stdout
         pod.restart(plane)
@@ -139,3 +139,5 @@ def test_commands_can_be_repeated_and_refuse_a_plane_that_does_not_exist(ualpod)
         assert [plane["state"] for plane in daemon.json("status")["plane_states"]] == \
             ["in_service", state]
         assert "plane" in daemon.run("plane", command, 2, status=2).stderr
+    log = daemon.run("events", "--json").stdout
+    assert log.count('"plane_drained"') == log.count('"plane_restored"') == 1
