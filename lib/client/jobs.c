@@ -449,9 +449,9 @@ ual_jobs_advance(struct ual_coll *first)
 {
 	struct ual_coll *call = first;
 
-	for (unsigned int depth = 0; depth < UAL_MAX_OPEN_POSTS && call != NULL &&
-				     call->shape.algorithm == UALPOD_ALGORITHM_SWITCH;
-	     depth++, call = STAILQ_NEXT(call, entry)) {
+	for (unsigned int depth = 0;
+	     depth < UAL_MAX_OPEN_POSTS && call->shape.algorithm == UALPOD_ALGORITHM_SWITCH;
+	     depth++) {
 		if (call->jobs.count == 0)
 			plan(call);
 		if (call->jobs.staged == 0 && must_wait(first, call))
@@ -459,8 +459,9 @@ ual_jobs_advance(struct ual_coll *first)
 		while (take_answers(call) || post_next(call) || copy_out(call, depth == 0) ||
 		       stage_next(call, depth == 0))
 			call->comm->moved = true;
-		if (!is_clear(call))
+		if (!is_clear(call) || STAILQ_NEXT(call, entry) == NULL)
 			break;
+		call = STAILQ_NEXT(call, entry);
 	}
 	if (!has_ended(&first->jobs))
 		return false;
