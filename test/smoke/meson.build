@@ -49,11 +49,8 @@ foreach name : smoke_tests
     args: ['-B', '-m', 'pytest', '-q', '-rs', '-p', 'no:cacheprovider',
       files('test_@0@.py'.format(name))],
     env: {'UALPOD': ualpod.full_path(), 'PYTEST_DISABLE_PLUGIN_AUTOLOAD': '1'},
-    depends: [ualpod, example_hello, add_driver, checked_load, reduce_driver, odd_port, man_pages],
-    depends: [ualpod, example_hello, add_driver, reduce_driver, plane_load, odd_port, man_pages],
-    depends: [ualpod, example_hello, checked_load, reduce_driver, odd_port, man_pages],
-    depends: [ualpod, example_hello, add_driver, checked_load, plane_load, reduce_driver, odd_port,
-      man_pages],
+    depends: [ualpod, example_hello, add_driver, checked_load, reduce_driver, odd_port, man_pages,
+      plane_load],
     suite: 'smoke', timeout: 600)
 endforeach
 
