@@ -8,12 +8,13 @@
 #include "sim/raw.h"
 #include "sim/stream.h"
 
-/** The length of a long test, which is a tenth under the sanitizers. */
+/** Under the sanitizers a long test has a tenth of its length, or only some of its settings. */
 #ifdef __SANITIZE_ADDRESS__
-#define SCALED(count) ((count) / 10)
+#define SANITIZED true
 #else
-#define SCALED(count) (count)
+#define SANITIZED false
 #endif
+#define SCALED(count) (SANITIZED ? (count) / 10 : (count))
 
 #define CHECK_EQ(actual, expected) \
 	do { \

@@ -47,12 +47,14 @@ check_incast(unsigned int mtu, unsigned int per_host, unsigned int mbps, double 
 Test(congestion, hosts_share_a_shallow_queue)
 {
 	check_incast(9000, 1, 25000, 0.8);
+	if (SANITIZED)
+		return;
 	check_incast(1500, 1, 25000, 0.8);
 	check_incast(9000, 1, 100000, 0.8);
 }
 
 /* Acks may not wait, and each takes a flit: at this rate those of 64 links crowd the queue. */
-Test(congestion, a_slow_cable_does_not_collapse)
+Test(congestion, a_slow_cable_does_not_collapse, .disabled = SANITIZED)
 {
 	check_incast(1500, 1, 10000, 0.6);
 }
@@ -60,7 +62,8 @@ Test(congestion, a_slow_cable_does_not_collapse)
 Test(congestion, links_of_one_host_take_turns)
 {
 	check_incast(9000, 16, 25000, 0.8);
-	check_incast(1500, 64, 25000, 0.8);
+	if (!SANITIZED)
+		check_incast(1500, 64, 25000, 0.8);
 }
 
 static size_t

@@ -35,7 +35,7 @@ Test(rates, light_loss_costs_little_goodput)
 		{.accelerators = 2, .mtu = 1500},
 	};
 
-	for (unsigned int i = 0; i < UAL_DIM(pods); i++) {
+	for (unsigned int i = 0; i < (SANITIZED ? 1 : UAL_DIM(pods)); i++) {
 		struct sim_config config = pods[i];
 		double lossless = goodput(config, SCALED(10 * UAL_MS) + 2 * UAL_MS), lossy;
 
@@ -91,7 +91,7 @@ check_efficiency(struct sim_config config, unsigned int switch_mbps, unsigned in
 
 Test(rates, two_way_writes_pack_well)
 {
-	for (unsigned int mtu = 1500; mtu <= 9000; mtu += 7500) {
+	for (unsigned int mtu = SANITIZED ? 9000 : 1500; mtu <= 9000; mtu += 7500) {
 		check_efficiency((struct sim_config){.mtu = mtu, .direct = true}, 0, UAL_BLOCK);
 		check_efficiency((struct sim_config){.mtu = mtu}, 200000, UAL_BLOCK);
 		check_efficiency((struct sim_config){.mtu = mtu}, 100000, UAL_BLOCK);
