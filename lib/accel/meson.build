@@ -3,6 +3,7 @@ lib_sources += files(
   'completer.c',
   'memory.c',
   'originator.c',
+  'originator_life.c',
   'plane.c',
   'port.c',
   'queue.c',

@@ -6,27 +6,10 @@
  * for each peer and VC) take turns. A peer may have no more tags than remain free, so one that has
  * stalled leaves the others at least as many tags, and with them credits, as it holds.
  */
-#include "accel/port.h"
+#include "accel/originator.h"
 
 /* The requests that a flow may make in one turn: a page. */
 #define TURN (UAL_PAGE / UAL_BLOCK)
-
-/* The watchdog looks this many times in a transaction time-out. */
-#define TICKS 8
-
-static void
-fail(struct ual_op *op, unsigned int status)
-{
-	if (op->status == UAL_STATUS_OKAY)
-		op->status = status;
-}
-
-static inline void
-release(struct ual_op *op)
-{
-	if (--op->open == 0)
-		ual_queue_complete(op);
-}
 
 /* Whether an operation is one request that has no address. */
 static inline bool
@@ -60,15 +43,6 @@ seek(const struct ual_port *port, struct ual_op *op)
 }
 
 static void
-arm_watchdog(struct ual_port *port)
-{
-	struct ual_link_context *context = port->link.context;
-
-	ual_timer_arm(&context->timers, &port->originator.watchdog,
-		      context->now + ual_div_up(port->engine->config.transaction_timeout, TICKS));
-}
-
-static void
 join_flow(struct ual_originator *self, struct ual_op *op)
 {
 	struct ual_flow *flow = &self->flows[op->target][op->sqe.vc];
@@ -85,20 +59,6 @@ join_flow(struct ual_originator *self, struct ual_op *op)
 		self->last_flow->next = flow;
 	}
 	self->last_flow = flow;
-}
-
-/* Ends the turn of the first flow, which leaves the ring if it has no more to do. */
-static inline void
-next_flow(struct ual_originator *self)
-{
-	struct ual_flow *flow = self->last_flow->next;
-
-	if (flow->head != NULL)
-		self->last_flow = flow;
-	else if (--self->flow_count > 0)
-		self->last_flow->next = flow->next;
-	else
-		self->last_flow = NULL;
 }
 
 /* How a port that is not ready ends a new operation; OKAY if that may wait for the link. */
@@ -253,29 +213,6 @@ ual_originator_fill(struct ual_link *link, unsigned int flits)
 	self->stalled = idle > 0;
 }
 
-static inline void
-free_tag(struct ual_originator *self, unsigned int index)
-{
-	struct ual_free_tags *free = &self->free[index >= UAL_FIRST_JOB_TAG];
-
-	free->tag[free->count++] = index;
-}
-
-static inline void
-close_tag(struct ual_originator *self, unsigned int index)
-{
-	struct ual_tag *tag = &self->tags[index];
-
-	if (ual_unlikely(tag->state == UAL_TAG_POSTED))
-		self->posts--;
-	if (ual_likely(tag->state != UAL_TAG_EXPIRED))
-		release(tag->op);
-	tag->state = UAL_TAG_FREE;
-	self->open_to[tag->target]--;
-	self->open--;
-	free_tag(self, index);
-}
-
 static unsigned int
 known_status(const struct ual_op *op, unsigned int status)
 {
@@ -329,179 +266,4 @@ ual_originator_response(struct ual_port *port, const struct ual_txn *response)
 	}
 	if (response->kind == UAL_TXN_WRITE_RESPONSE || response->last)
 		close_tag(&port->originator, response->tag);
-}
-
-/* Fails a flow's operations: those of `queue`, or all of them for NULL. */
-static void
-fail_flow(struct ual_flow *flow, const struct ual_queue *queue, unsigned int status)
-{
-	for (struct ual_op **at = &flow->head; *at != NULL;) {
-		struct ual_op *op = *at;
-
-		if (queue != NULL && op->queue != queue) {
-			flow->tail = op;
-			at = &op->next;
-			continue;
-		}
-		*at = op->next;
-		fail(op, status);
-		release(op);
-	}
-}
-
-static void
-fail_flows(struct ual_originator *self, const struct ual_queue *queue, unsigned int status)
-{
-	for (unsigned int left = self->flow_count; left > 0; left--) {
-		fail_flow(self->last_flow->next, queue, status);
-		next_flow(self);
-	}
-}
-
-void
-ual_originator_cancel(struct ual_port *port, const struct ual_queue *queue)
-{
-	fail_flows(&port->originator, queue, UAL_STATUS_CANCELLED);
-}
-
-/* The tag stays out of use, or a late answer could complete its next request. */
-static void
-expire_tag(struct ual_originator *self, struct ual_tag *tag, unsigned int status)
-{
-	self->posts -= tag->state == UAL_TAG_POSTED;
-	tag->state = UAL_TAG_EXPIRED;
-	fail(tag->op, status);
-	release(tag->op);
-}
-
-void
-ual_originator_isolate(struct ual_port *port)
-{
-	struct ual_txn_queue *unsent = &port->link.tl.tx.waiting[UAL_TL_REQUESTS];
-	struct ual_originator *self = &port->originator;
-
-	self->ready = false;
-	for (struct ual_tag *tag = self->tags; tag < self->tags + UAL_TAGS; tag++)
-		if (tag->state == UAL_TAG_OPEN || tag->state == UAL_TAG_POSTED)
-			expire_tag(self, tag, UAL_STATUS_CMPTO);
-	while (unsent->head != NULL) {
-		struct ual_txn *request = ual_txn_pop(unsent);
-
-		port->link.counters[UAL_C_WITHDRAWN]++;
-		if (self->tags[request->tag].state != UAL_TAG_FREE)
-			close_tag(self, request->tag);
-		ual_link_retire(&port->link, request);
-	}
-	fail_flows(self, NULL, UAL_STATUS_CMPTO);
-}
-
-static bool
-overdue(const struct ual_originator *self, uint8_t since)
-{
-	return (uint8_t)(self->tick - since) > TICKS;
-}
-
-static void
-on_watchdog(struct ual_timer *timer)
-{
-	struct ual_port *port = UAL_CONTAINER_OF(timer, struct ual_port, originator.watchdog);
-	struct ual_originator *self = &port->originator;
-	unsigned int status = port->station != NULL ? UAL_STATUS_CMPTO : UAL_STATUS_WATCHDOG;
-	bool watching = false, expired = false;
-
-	self->tick++;
-	for (unsigned int index = 0, left = self->open; left > 0; index++) {
-		struct ual_tag *tag = &self->tags[index];
-
-		left -= tag->state != UAL_TAG_FREE;
-		if (tag->state != UAL_TAG_OPEN)
-			continue;
-		if (!overdue(self, tag->tick)) {
-			watching = true;
-			continue;
-		}
-		port->link.counters[UAL_C_WATCHDOG_EXPIRIES]++;
-		expire_tag(self, tag, status);
-		expired = true;
-	}
-	/* Operations that cannot even get a tag time out too. */
-	for (unsigned int left = self->flow_count; left > 0; left--) {
-		struct ual_flow *flow = self->last_flow->next;
-
-		if (overdue(self, flow->tick)) {
-			fail_flow(flow, NULL, status);
-			expired = true;
-		}
-		next_flow(self);
-	}
-	if (expired && port->station != NULL)
-		ual_station_enter(port, UAL_MODE_ISOLATED);
-	if (self->flow_count > 0)
-		ual_link_wake(&port->link);
-	if (watching || self->flow_count > 0)
-		arm_watchdog(port);
-}
-
-static void
-on_grace_over(struct ual_timer *timer)
-{
-	struct ual_port *port = UAL_CONTAINER_OF(timer, struct ual_port, originator.grace);
-	struct ual_link_context *context = port->link.context;
-
-	if (port->link.up)
-		return;
-	if (context->now < port->originator.grace_ends)
-		ual_timer_arm(&context->timers, timer, port->originator.grace_ends);
-	else
-		fail_flows(&port->originator, NULL, UAL_STATUS_LINK_DOWN);
-}
-
-/* For one link time-out, new operations wait for the link instead of failing. */
-static void
-start_grace(struct ual_port *port)
-{
-	struct ual_link_context *context = port->link.context;
-
-	port->originator.grace_ends = context->now + port->engine->config.link_timeout;
-	ual_timer_arm(&context->timers, &port->originator.grace, port->originator.grace_ends);
-}
-
-void
-ual_originator_init(struct ual_port *port)
-{
-	struct ual_originator *self = &port->originator;
-
-	for (unsigned int i = UAL_TAGS; i-- > 0;)
-		free_tag(self, i);
-	ual_timer_init(&self->watchdog, on_watchdog);
-	ual_timer_init(&self->grace, on_grace_over);
-	start_grace(port);
-}
-
-void
-ual_originator_up(struct ual_link *link)
-{
-	ual_plane_up(ual_port_of(link));
-	ual_port_of(link)->originator.ready = !(link->modes & UAL_MODE_ISOLATED);
-	ual_port_of(link)->originator.budget =
-		ual_min(ual_tl_request_capacity(&link->tl.tx.ledger), UAL_TAGS);
-}
-
-void
-ual_originator_down(struct ual_link *link)
-{
-	struct ual_port *port = ual_port_of(link);
-	struct ual_originator *self = &port->originator;
-
-	self->ready = false;
-	ual_plane_down(port);
-	for (unsigned int index = 0; self->open > 0; index++) {
-		if (self->tags[index].state == UAL_TAG_FREE)
-			continue;
-		if (self->tags[index].state != UAL_TAG_EXPIRED)
-			fail(self->tags[index].op, UAL_STATUS_LINK_DOWN);
-		close_tag(self, index);
-	}
-	fail_flows(self, NULL, UAL_STATUS_LINK_DOWN);
-	start_grace(port);
 }

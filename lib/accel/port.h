@@ -139,7 +139,7 @@ void ual_op_request(const struct ual_port *port, const struct ual_op *op, struct
 void ual_op_store(const struct ual_port *port, const struct ual_tag *tag,
 		  const struct ual_txn *response);
 
-/* originator.c */
+/* originator.c and originator_life.c */
 
 void ual_originator_init(struct ual_port *port);
 void ual_originator_up(struct ual_link *link);

@@ -1,0 +1,177 @@
+/* An originator's life: its link's coming and going, its watchdog, and failing what is open. */
+#include "accel/originator.h"
+
+/* Fails a flow's operations: those of `queue`, or all of them for NULL. */
+static void
+fail_flow(struct ual_flow *flow, const struct ual_queue *queue, unsigned int status)
+{
+	for (struct ual_op **at = &flow->head; *at != NULL;) {
+		struct ual_op *op = *at;
+
+		if (queue != NULL && op->queue != queue) {
+			flow->tail = op;
+			at = &op->next;
+			continue;
+		}
+		*at = op->next;
+		fail(op, status);
+		release(op);
+	}
+}
+
+static void
+fail_flows(struct ual_originator *self, const struct ual_queue *queue, unsigned int status)
+{
+	for (unsigned int left = self->flow_count; left > 0; left--) {
+		fail_flow(self->last_flow->next, queue, status);
+		next_flow(self);
+	}
+}
+
+void
+ual_originator_cancel(struct ual_port *port, const struct ual_queue *queue)
+{
+	fail_flows(&port->originator, queue, UAL_STATUS_CANCELLED);
+}
+
+/* The tag stays out of use, or a late answer could complete its next request. */
+static void
+expire_tag(struct ual_originator *self, struct ual_tag *tag, unsigned int status)
+{
+	self->posts -= tag->state == UAL_TAG_POSTED;
+	tag->state = UAL_TAG_EXPIRED;
+	fail(tag->op, status);
+	release(tag->op);
+}
+
+void
+ual_originator_isolate(struct ual_port *port)
+{
+	struct ual_txn_queue *unsent = &port->link.tl.tx.waiting[UAL_TL_REQUESTS];
+	struct ual_originator *self = &port->originator;
+
+	self->ready = false;
+	for (struct ual_tag *tag = self->tags; tag < self->tags + UAL_TAGS; tag++)
+		if (tag->state == UAL_TAG_OPEN || tag->state == UAL_TAG_POSTED)
+			expire_tag(self, tag, UAL_STATUS_CMPTO);
+	while (unsent->head != NULL) {
+		struct ual_txn *request = ual_txn_pop(unsent);
+
+		port->link.counters[UAL_C_WITHDRAWN]++;
+		if (self->tags[request->tag].state != UAL_TAG_FREE)
+			close_tag(self, request->tag);
+		ual_link_retire(&port->link, request);
+	}
+	fail_flows(self, NULL, UAL_STATUS_CMPTO);
+}
+
+static bool
+overdue(const struct ual_originator *self, uint8_t since)
+{
+	return (uint8_t)(self->tick - since) > TICKS;
+}
+
+static void
+on_watchdog(struct ual_timer *timer)
+{
+	struct ual_port *port = UAL_CONTAINER_OF(timer, struct ual_port, originator.watchdog);
+	struct ual_originator *self = &port->originator;
+	unsigned int status = port->station != NULL ? UAL_STATUS_CMPTO : UAL_STATUS_WATCHDOG;
+	bool watching = false, expired = false;
+
+	self->tick++;
+	for (unsigned int index = 0, left = self->open; left > 0; index++) {
+		struct ual_tag *tag = &self->tags[index];
+
+		left -= tag->state != UAL_TAG_FREE;
+		if (tag->state != UAL_TAG_OPEN)
+			continue;
+		if (!overdue(self, tag->tick)) {
+			watching = true;
+			continue;
+		}
+		port->link.counters[UAL_C_WATCHDOG_EXPIRIES]++;
+		expire_tag(self, tag, status);
+		expired = true;
+	}
+	/* Operations that cannot even get a tag time out too. */
+	for (unsigned int left = self->flow_count; left > 0; left--) {
+		struct ual_flow *flow = self->last_flow->next;
+
+		if (overdue(self, flow->tick)) {
+			fail_flow(flow, NULL, status);
+			expired = true;
+		}
+		next_flow(self);
+	}
+	if (expired && port->station != NULL)
+		ual_station_enter(port, UAL_MODE_ISOLATED);
+	if (self->flow_count > 0)
+		ual_link_wake(&port->link);
+	if (watching || self->flow_count > 0)
+		arm_watchdog(port);
+}
+
+static void
+on_grace_over(struct ual_timer *timer)
+{
+	struct ual_port *port = UAL_CONTAINER_OF(timer, struct ual_port, originator.grace);
+	struct ual_link_context *context = port->link.context;
+
+	if (port->link.up)
+		return;
+	if (context->now < port->originator.grace_ends)
+		ual_timer_arm(&context->timers, timer, port->originator.grace_ends);
+	else
+		fail_flows(&port->originator, NULL, UAL_STATUS_LINK_DOWN);
+}
+
+/* For one link time-out, new operations wait for the link instead of failing. */
+static void
+start_grace(struct ual_port *port)
+{
+	struct ual_link_context *context = port->link.context;
+
+	port->originator.grace_ends = context->now + port->engine->config.link_timeout;
+	ual_timer_arm(&context->timers, &port->originator.grace, port->originator.grace_ends);
+}
+
+void
+ual_originator_init(struct ual_port *port)
+{
+	struct ual_originator *self = &port->originator;
+
+	for (unsigned int i = UAL_TAGS; i-- > 0;)
+		free_tag(self, i);
+	ual_timer_init(&self->watchdog, on_watchdog);
+	ual_timer_init(&self->grace, on_grace_over);
+	start_grace(port);
+}
+
+void
+ual_originator_up(struct ual_link *link)
+{
+	ual_plane_up(ual_port_of(link));
+	ual_port_of(link)->originator.ready = !(link->modes & UAL_MODE_ISOLATED);
+	ual_port_of(link)->originator.budget =
+		ual_min(ual_tl_request_capacity(&link->tl.tx.ledger), UAL_TAGS);
+}
+
+void
+ual_originator_down(struct ual_link *link)
+{
+	struct ual_port *port = ual_port_of(link);
+	struct ual_originator *self = &port->originator;
+
+	self->ready = false;
+	ual_plane_down(port);
+	for (unsigned int index = 0; self->open > 0; index++) {
+		if (self->tags[index].state == UAL_TAG_FREE)
+			continue;
+		if (self->tags[index].state != UAL_TAG_EXPIRED)
+			fail(self->tags[index].op, UAL_STATUS_LINK_DOWN);
+		close_tag(self, index);
+	}
+	fail_flows(self, NULL, UAL_STATUS_LINK_DOWN);
+	start_grace(port);
+}
