@@ -207,3 +207,8 @@ def test_a_signal_leaves_no_fault(ualpod, number, setting):
 def test_an_output_that_cannot_be_written_is_refused_at_once(ualpod, output):
     result = ualpod.run("accept", "-o", output, cwd=ualpod.directory, status=2)
     assert "--output" in result.stderr and result.stdout == ""
+
+
+def test_collectives_follow_the_cut_of_one_plane_among_two(ualpod):
+    report = Report(ualpod, "--planes", 2, "--count", 2)
+    assert [report.sections[name]["status"] for name in ("cut", "correctness")] == ["passed"] * 2
