@@ -77,7 +77,7 @@ call(const struct request *request, const char *method, json_t *params)
 /* Each setting but the two flags, as the user wrote it. */
 struct texts {
 	const char *loss, *burst, *duplicate, *reorder, *bit_errors, *delay, *jitter, *rate;
-	const char *poison, *path, *seed;
+	const char *symbol_errors, *poison, *path, *seed;
 };
 
 static int
@@ -92,6 +92,7 @@ set(const struct request *request, const struct texts *texts, struct ual_fault s
 		{"duplicate", "duplicate", texts->duplicate},
 		{"reorder", "reorder", texts->reorder},
 		{"bit-errors", "bit_errors", texts->bit_errors},
+		{"symbol-errors", "symbol_errors", texts->symbol_errors},
 		{"delay", "delay", texts->delay},
 		{"jitter", "jitter", texts->jitter},
 		{"rate", "rate", texts->rate},
@@ -142,6 +143,8 @@ fault_set(int argc, char **argv)
 		 .help = "hold frames back while others pass"},
 		{"bit-errors", .string = &texts.bit_errors, .value = "CHANCE",
 		 .help = "flip bits of flits; the chance is for each bit"},
+		{"symbol-errors", .string = &texts.symbol_errors, .value = "CHANCE",
+		 .help = "change 10-bit symbols, as FEC sees them; the chance is for each"},
 		{"delay", .string = &texts.delay, .value = "TIME", .help = "delay every frame"},
 		{"jitter", .string = &texts.jitter, .value = "TIME",
 		 .help = "and by up to this much more, in order"},

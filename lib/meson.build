@@ -15,6 +15,7 @@ foreach dir : [
   'engine',
   'host',
   'link',
+  'phy',
   'pod',
   'switch',
   'tl',
@@ -25,7 +26,7 @@ foreach dir : [
   subdir(dir)
 endforeach
 
-lib_deps = [isal, jansson, libm, threads, yaml]
+lib_deps = [libfec, isal, jansson, libm, threads, yaml]
 ual = static_library('ual', lib_sources,
   include_directories: lib_include, dependencies: lib_deps, link_with: reduce_kernels)
 lib_ual = declare_dependency(

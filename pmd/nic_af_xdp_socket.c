@@ -133,7 +133,7 @@ ual_xdp_socket_receive(struct ual_xdp_socket *socket, struct rte_mempool *pool,
 void
 ual_xdp_socket_flush(struct ual_xdp_socket *socket)
 {
-	uint32_t slot;
+	uint32_t slot = 0;
 
 	for (unsigned int calls = ual_div_up(socket->tx_busy, KERNEL_TX_BATCH); calls != 0;
 	     calls--) {

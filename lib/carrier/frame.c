@@ -87,7 +87,7 @@ ual_frame_units(const struct ual_encapsulation *encapsulation, unsigned int mtu)
 {
 	unsigned int room = mtu + ether_bytes(encapsulation) - ual_frame_overhead(encapsulation);
 
-	return ual_min(room / UAL_CARRIER_UNIT, UAL_CARRIER_MAX_UNITS);
+	return ual_min(room / ual_frame_unit_bytes(encapsulation), UAL_CARRIER_MAX_UNITS);
 }
 
 static inline unsigned int
@@ -144,8 +144,8 @@ drop(enum ual_iface_counter *cause, enum ual_iface_counter counter)
 }
 
 static bool
-parse_carrier(const uint8_t *bytes, size_t length, struct ual_frame *frame,
-	      enum ual_iface_counter *cause)
+parse_carrier(const struct ual_encapsulation *encapsulation, const uint8_t *bytes, size_t length,
+	      struct ual_frame *frame, enum ual_iface_counter *cause)
 {
 	const struct wire_header *wire = (const struct wire_header *)bytes;
 
@@ -155,10 +155,10 @@ parse_carrier(const uint8_t *bytes, size_t length, struct ual_frame *frame,
 		return drop(cause, UAL_IC_BAD_VERSION);
 	if (checksum(wire, sizeof(*wire)) != 0)
 		return drop(cause, UAL_IC_BAD_CHECK);
-	if (wire->epoch == 0 || wire->flags & UAL_CARRIER_FEC ||
+	if (wire->epoch == 0 || !(wire->flags & UAL_CARRIER_FEC) == encapsulation->fec ||
 	    (wire->count > 0 && (wire->flags & UAL_CARRIER_SIGNAL) < UAL_DL_NOP))
 		return drop(cause, UAL_IC_MALFORMED);
-	if (length - sizeof(*wire) < (size_t)wire->count * UAL_CARRIER_UNIT)
+	if (length - sizeof(*wire) < (size_t)wire->count * ual_frame_unit_bytes(encapsulation))
 		return drop(cause, UAL_IC_TOO_SHORT);
 
 	frame->header = (struct ual_carrier_header){
@@ -242,7 +242,7 @@ ual_frame_parse(const struct ual_encapsulation *encapsulation, const uint8_t *by
 		return false;
 	memcpy(frame->from.mac, bytes + ETH_ALEN, ETH_ALEN);
 	frame->length = length;
-	return parse_carrier(bytes + at, end - at, frame, cause);
+	return parse_carrier(encapsulation, bytes + at, end - at, frame, cause);
 }
 
 int
@@ -282,6 +282,18 @@ wrap_udp(const struct ual_encapsulation *encapsulation, const struct ual_address
 	return at + IP_AND_UDP;
 }
 
+/* Returns how many bytes that adds. The last flit goes first, as each grows over the next. */
+static __attribute__((noinline)) size_t
+encode_units(const struct ual_carrier_header *header, uint8_t *units)
+{
+	if (header->flags & UAL_CARRIER_PROBE)
+		memset(units, 0, (size_t)header->count * UAL_FEC_UNIT);
+	else
+		for (size_t i = header->count; i-- > 0;)
+			ual_fec_encode(units + i * UAL_FEC_UNIT, units + i * UAL_CARRIER_UNIT);
+	return (size_t)header->count * (UAL_FEC_UNIT - UAL_CARRIER_UNIT);
+}
+
 size_t
 ual_frame_finish(const struct ual_encapsulation *encapsulation, const struct ual_address *to,
 		 const struct ual_carrier_header *header, uint8_t *bytes)
@@ -300,6 +312,10 @@ ual_frame_finish(const struct ual_encapsulation *encapsulation, const struct ual
 		.clock = htobe32(header->clock),
 	};
 
+	if (ual_unlikely(encapsulation->fec)) {
+		wire.flags |= UAL_CARRIER_FEC;
+		length += encode_units(header, bytes + ual_frame_overhead(encapsulation));
+	}
 	wire.check = checksum(&wire, sizeof(wire));
 	if (ual_unlikely(header->count == 0) && encapsulation->fingerprint != 0) {
 		struct trailer trailer = {.fingerprint = htobe64(encapsulation->fingerprint)};

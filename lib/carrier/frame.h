@@ -1,7 +1,7 @@
 /* Carrier frames (doc/protocol/carrier.md part 1). The format is the project's own. */
 #pragma once
 
-#include "util/common.h"
+#include "phy/fec.h"
 #include "util/counters.h"
 
 #define UAL_CARRIER_VERSION 1
@@ -40,6 +40,7 @@ struct ual_address {
 struct ual_encapsulation {
 	struct ual_address self;
 	uint16_t ethertype;
+	bool fec;          /**< Units are codewords. */
 	uint16_t vlan;     /**< 0 for no tag. */
 	uint16_t udp_port; /**< That of plane 0; or 0 for plain Ethernet. */
 	/** Of the pod file, or 0. It follows a header without units, where receivers ignore bytes.
@@ -86,6 +87,12 @@ int ual_frame_plane(const struct ual_encapsulation *encapsulation, const uint8_t
 /** The bytes before the first unit. */
 unsigned int ual_frame_overhead(const struct ual_encapsulation *encapsulation);
 
+static inline unsigned int
+ual_frame_unit_bytes(const struct ual_encapsulation *encapsulation)
+{
+	return encapsulation->fec ? UAL_FEC_UNIT : UAL_CARRIER_UNIT;
+}
+
 /** The units that fit an MTU. */
 unsigned int ual_frame_units(const struct ual_encapsulation *encapsulation, unsigned int mtu);
 
@@ -93,6 +100,7 @@ unsigned int ual_frame_units(const struct ual_encapsulation *encapsulation, unsi
 bool ual_frame_parse(const struct ual_encapsulation *encapsulation, const uint8_t *bytes,
 		     size_t length, struct ual_frame *frame, enum ual_iface_counter *cause);
 
-/** Writes the headers in front of units that are already in place. Returns the frame's length. */
+/** Writes the headers in front of flits that are already in place, and with FEC turns those into
+ * codewords. Returns the frame's length. */
 size_t ual_frame_finish(const struct ual_encapsulation *encapsulation, const struct ual_address *to,
 			const struct ual_carrier_header *header, uint8_t *bytes);

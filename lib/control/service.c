@@ -6,7 +6,7 @@
 #include "host/events.h"
 #include "util/clock.h"
 
-#define MAX_PARAMS 20
+#define MAX_PARAMS 21
 
 enum audience {
 	ANYONE,

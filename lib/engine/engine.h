@@ -26,12 +26,17 @@
 
 /** The smallest MTU that holds a flit, and the largest that is of use. */
 #define UAL_MIN_MTU 664
-#define UAL_MIN_UDP_MTU 692
 #define UAL_MAX_MTU 9000
 /** No frame that an engine builds is longer. It accepts longer ones. */
 #define UAL_MAX_FRAME (UAL_MAX_MTU + 18)
 
 #define UAL_MAX_BURST 32
+
+static inline unsigned int
+ual_least_mtu(bool udp, bool fec)
+{
+	return UAL_MIN_MTU + (udp ? 28 : 0) + (fec ? 40 : 0);
+}
 
 struct ual_engine;
 struct ual_iface;
@@ -60,6 +65,7 @@ struct ual_iface_config {
 	uint8_t mac[UAL_MAC_BYTES];
 	uint16_t ethertype;
 	unsigned int mtu; /**< UAL_MIN_MTU to UAL_MAX_MTU. Links probe for what the path passes. */
+	bool fec;         /**< Each flit is a codeword, which takes more of the MTU. */
 	uint16_t vlan;    /**< 0 for none. Frames in and out have the tag in line. */
 
 	bool udp; /**< The rest is only for UDP. Addresses are in network order. */

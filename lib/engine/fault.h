@@ -20,7 +20,8 @@ struct ual_fault {
 	double duplicate;  /**< The chance that a frame comes twice. */
 	double reorder;    /**< The chance that it is held back while others pass. */
 	double bit_errors; /**< The chance that a bit of a flit is flipped. */
-	double poison;     /**< The chance that a transaction with data has a beat poisoned. */
+	double symbol_errors; /**< The chance that a 10-bit symbol of a unit is changed. */
+	double poison;        /**< The chance that a transaction with data has a beat poisoned. */
 	uint64_t delay;
 	uint64_t jitter;    /**< Up to this much more delay, in order. */
 	uint64_t rate_mbps; /**< Of frame bytes; 0 for no limit. */

@@ -14,6 +14,7 @@ ual_iface_create(struct ual_engine *engine, const struct ual_iface_config *confi
 	iface->ready.tail = &iface->ready.head;
 	memcpy(iface->encapsulation.self.mac, config->mac, sizeof(config->mac));
 	iface->encapsulation.ethertype = config->ethertype;
+	iface->encapsulation.fec = config->fec;
 	iface->encapsulation.vlan = config->vlan;
 	iface->encapsulation.fingerprint = engine->config.fingerprint;
 	if (config->udp) {
@@ -97,7 +98,8 @@ ual_iface_tx(struct ual_iface *iface, uint8_t *frame)
 	}
 	while (ready->head != NULL) {
 		struct ual_link *link = ready->head;
-		size_t length = ual_likely(link->plain != NULL) ? ual_link_transmit(link, frame) : ual_faults_transmit(link, frame);
+		size_t length = ual_likely(link->plain != NULL) ? ual_link_transmit(link, frame)
+								: ual_faults_transmit(link, frame);
 
 		ready->head = link->next_ready;
 		if (ready->head == NULL)

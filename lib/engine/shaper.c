@@ -36,10 +36,8 @@ recycle(struct ual_shaper *shaper, struct ual_held_frame *frame)
 
 /* The gaps between independent errors are geometric, so only errors cost a random number. */
 static uint64_t
-draw_clean_bits(struct ual_shaper *shaper)
+draw_gap(struct ual_shaper *shaper, double chance)
 {
-	double chance = shaper->fault.bit_errors;
-
 	if (chance >= 1)
 		return 0;
 	return (uint64_t)fmin(log1p(-ual_random_unit(&shaper->random)) / log1p(-chance), 0x1p62);
@@ -76,7 +74,9 @@ ual_shaper_set(struct ual_shaper *shaper, const struct ual_fault *fault)
 	shaper->transactions = 0;
 	shaper->in_burst = false;
 	if (shaper->fault.bit_errors > 0)
-		shaper->clean_bits = draw_clean_bits(shaper);
+		shaper->clean_bits = draw_gap(shaper, shaper->fault.bit_errors);
+	if (shaper->fault.symbol_errors > 0)
+		shaper->clean_symbols = draw_gap(shaper, shaper->fault.symbol_errors);
 	shaper->busy_until = 0;
 	if (shaper->active) {
 		hasten(shaper, shaper->link->context->now + shaper->fault.delay);
@@ -113,19 +113,27 @@ parse(const struct ual_shaper *shaper, const struct ual_held_frame *frame, struc
 			       frame->length, parsed, &cause);
 }
 
-static void
-flip_bits(struct ual_shaper *shaper, struct ual_held_frame *frame)
+/* Changes each group of `width` bits of a frame's units with a chance. Returns how many. */
+static unsigned int
+corrupt(struct ual_shaper *shaper, struct ual_held_frame *frame, unsigned int width, double chance,
+	uint64_t *clean)
 {
 	size_t start = ual_frame_overhead(shaper->link->paths[frame->path].encapsulation);
-	uint64_t bits = 8 * (frame->length - start), at = shaper->clean_bits;
+	uint64_t groups = 8 * (frame->length - start) / width, at = *clean;
+	unsigned int count = 0;
 
-	if (frame->length - start < UAL_CARRIER_UNIT)
-		return;
-	for (; at < bits; at += 1 + draw_clean_bits(shaper)) {
-		frame->bytes[start + at / 8] ^= 1U << at % 8;
-		shaper->link->counters[UAL_C_FAULT_BIT_FLIPS]++;
+	if (chance == 0 || frame->length - start < UAL_CARRIER_UNIT)
+		return 0;
+	for (; at < groups; at += 1 + draw_gap(shaper, chance), count++) {
+		uint64_t error =
+			width == 1 ? 1 : 1 + ual_random(&shaper->random) % ((1U << width) - 1);
+		uint8_t *byte = &frame->bytes[start + at * width / 8];
+
+		for (error <<= at * width % 8; error != 0; error >>= 8)
+			*byte++ ^= (uint8_t)error;
 	}
-	shaper->clean_bits = at - bits;
+	*clean = at - groups;
+	return count;
 }
 
 static uint64_t
@@ -161,8 +169,11 @@ hold(struct ual_shaper *shaper, unsigned int path, const uint8_t *bytes, size_t 
 	frame->length = length;
 	frame->due = schedule(shaper, length);
 	memcpy(frame->bytes, bytes, length);
-	if (shaper->fault.bit_errors > 0)
-		flip_bits(shaper, frame);
+	shaper->link->counters[UAL_C_FAULT_BIT_FLIPS] +=
+		corrupt(shaper, frame, 1, shaper->fault.bit_errors, &shaper->clean_bits);
+	shaper->link->counters[UAL_C_FAULT_SYMBOL_ERRORS] +=
+		corrupt(shaper, frame, UAL_FEC_SYMBOL_BITS, shaper->fault.symbol_errors,
+			&shaper->clean_symbols);
 
 	before = TAILQ_LAST(&shaper->held, ual_held_list);
 	while (before != NULL && before->due > frame->due)

@@ -24,8 +24,9 @@ struct ual_shaper {
 	uint64_t sent_before[UAL_TL_CLASSES]; /**< Those that had gone out before it was. */
 
 	bool in_burst;
-	uint64_t clean_bits; /**< Before the next that is flipped. */
-	uint64_t busy_until; /**< When the capped wire is free. */
+	uint64_t clean_bits;    /**< Before the next that is flipped. */
+	uint64_t clean_symbols; /**< Likewise. */
+	uint64_t busy_until;    /**< When the capped wire is free. */
 	uint64_t last_due;
 
 	struct ual_timer timer;

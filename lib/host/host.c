@@ -10,6 +10,7 @@
 #include "host/host_memory.h"
 #include "host/mailbox.h"
 #include "switch/group.h"
+#include "tl/tl.h"
 
 static int
 create_worker(struct ual_host_worker *worker, struct ual_error *error)
@@ -101,7 +102,7 @@ wire_nic(struct ual_host *host, struct ual_host_nic *nic, struct ual_error *erro
 {
 	const struct ual_pod *pod = host->pod;
 	struct ual_iface_config config = {.ethertype = pod->ethertype, .mtu = nic->info.mtu};
-	unsigned int least = UAL_MIN_MTU;
+	unsigned int least;
 
 	if (nic->port != NULL)
 		config.vlan = pod->vlan;
@@ -112,8 +113,9 @@ wire_nic(struct ual_host *host, struct ual_host_nic *nic, struct ual_error *erro
 		config.ip_prefix = nic->owner->ip_prefix;
 		config.gateway = nic->owner->gateway.s_addr;
 		config.arp = nic->info.arp;
-		least = UAL_MIN_UDP_MTU;
 	}
+	config.fec = pod->fec;
+	least = ual_least_mtu(config.udp, config.fec);
 	if (config.mtu < least)
 		return ual_error_set(error, -ERANGE,
 				     "%s has an MTU of %u, too small for a flit; raise it to %u or "
@@ -176,13 +178,45 @@ copy_given_mac(uint8_t mac[UAL_MAC_BYTES], const struct ual_pod_host *peer, unsi
 		memcpy(mac, peer->mac, UAL_MAC_BYTES);
 }
 
+/* 0 stands for no limit, which leaves the fast paths open. */
+static uint8_t
+limit_of(unsigned int accepted, unsigned int legal)
+{
+	return accepted == legal ? 0 : accepted;
+}
+
+/* A link end sends only what its partner's host accepts. */
+static struct ual_tl_config
+tl_between(const struct ual_pod_host *self, const struct ual_pod_host *peer)
+{
+	const struct ual_pod_accepts *it = &peer->accepts, *all = &ual_pod_accepts_all;
+	struct ual_tl_config tl = ual_tl_defaults;
+
+	tl.no_rx_cache = !self->accepts.address_cache;
+	tl.uncompressed_requests = !it->address_cache || it->compressed_requests == 0;
+	tl.uncompressed_responses = it->compressed_responses == 0;
+	tl.max_forms[UAL_TL_FORM_UREQ] =
+		limit_of(it->uncompressed_requests, all->uncompressed_requests);
+	tl.max_forms[UAL_TL_FORM_CREQ] =
+		limit_of(it->compressed_requests, all->compressed_requests);
+	tl.max_forms[UAL_TL_FORM_URSP] =
+		limit_of(it->uncompressed_responses, all->uncompressed_responses);
+	tl.max_forms[UAL_TL_FORM_CRSP] =
+		limit_of(it->compressed_responses, all->compressed_responses);
+	tl.max_forms[UAL_TL_FORM_FC] = limit_of(it->flow_control, all->flow_control);
+	return tl;
+}
+
 static int
 wire_link(struct ual_host *host, struct ual_host_link *end, struct ual_error *error)
 {
 	const struct ual_pod_host *peer = ual_host_of_end(host->pod, end->plane, end->partner);
 	const struct ual_host_nic *nic = &host->nics[end->nic];
+	struct ual_tl_config tl =
+		tl_between(ual_host_of_end(host->pod, end->plane, end->local), peer);
 	struct ual_link_config config = {
 		.iface = nic->iface,
+		.tl = &tl,
 		.partner_ip = peer->ip.s_addr,
 		.peer = peer - host->pod->hosts,
 	};

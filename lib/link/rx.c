@@ -46,6 +46,25 @@ receive_flits(struct ual_link *link, const uint8_t *flit, unsigned int count)
 	return failure;
 }
 
+static __attribute__((noinline)) const char *
+receive_codewords(struct ual_link *link, const uint8_t *unit, unsigned int count)
+{
+	const char *failure = NULL;
+
+	for (; count > 0 && failure == NULL; count--, unit += UAL_FEC_UNIT) {
+		uint8_t flit[UAL_DL_FLIT];
+		int corrected = ual_fec_decode(flit, unit);
+
+		link->counters[UAL_C_FEC_UNCORRECTABLE] += corrected < 0;
+		if (corrected > 0) {
+			link->counters[UAL_C_FEC_CORRECTED]++;
+			link->counters[UAL_C_FEC_SYMBOLS] += corrected;
+		}
+		failure = receive_flits(link, flit, 1);
+	}
+	return failure;
+}
+
 /* Tells the congestion window what a frame's Acks and Replay Requests said. */
 static void
 learn_from_acks(struct ual_link *link, unsigned int unacked_before)
@@ -80,7 +99,9 @@ ual_link_receive(struct ual_link *link, const struct ual_frame *frame)
 	link->counters[UAL_C_RX_BYTES] += frame->length;
 	switch (ual_carrier_receive(&link->carrier, frame, now)) {
 	case UAL_CARRIER_FLITS:
-		failure = receive_flits(link, frame->units, frame->header.count);
+		failure = ual_unlikely(frame->header.flags & UAL_CARRIER_FEC)
+				  ? receive_codewords(link, frame->units, frame->header.count)
+				  : receive_flits(link, frame->units, frame->header.count);
 		learn_from_acks(link, unacked);
 		ual_carrier_received(&link->carrier, frame, now);
 		break;

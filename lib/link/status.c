@@ -20,6 +20,9 @@ why_silent(const struct ual_link *link)
 	if (iface->counters[UAL_IC_BAD_VERSION] != 0)
 		return "nothing has been heard from the partner, but frames of another carrier "
 		       "version have come; run one version on every host";
+	if (iface->counters[UAL_IC_MALFORMED] != 0)
+		return "nothing has been heard from the partner, but malformed frames have come; "
+		       "check that both ends agree on fec";
 	if (iface->counters[UAL_IC_OTHER_POD] != 0)
 		return "nothing has been heard from the partner, but frames with another pod_id "
 		       "have come; check that every host has the same pod file";

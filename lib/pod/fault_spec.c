@@ -38,6 +38,7 @@ static const struct setting {
 	{"duplicate", "duplicate", CHANCE, AT(duplicate)},
 	{"reorder", "reorder", CHANCE, AT(reorder)},
 	{"bit_errors", "bit_errors", CHANCE, AT(bit_errors)},
+	{"symbol_errors", "symbol_errors", CHANCE, AT(symbol_errors)},
 	{"delay", "delay_ns", TIME, AT(delay)},
 	{"jitter", "jitter_ns", TIME, AT(jitter)},
 	{"rate", "rate_mbps", RATE, AT(rate_mbps)},
@@ -171,16 +172,18 @@ int
 ual_fault_check(const struct ual_fault *fault, struct ual_error *error)
 {
 	bool touches_frames = fault->loss > 0 || fault->duplicate > 0 || fault->reorder > 0 ||
-			      fault->bit_errors > 0 || fault->delay != 0 || fault->jitter != 0 ||
-			      fault->rate_mbps != 0 || fault->down;
+			      fault->bit_errors > 0 || fault->symbol_errors > 0 ||
+			      fault->delay != 0 || fault->jitter != 0 || fault->rate_mbps != 0 ||
+			      fault->down;
 	bool touches_transactions = fault->poison > 0 || fault->stall;
 
 	if (fault->burst > 0 && !(fault->loss > 0))
 		return ual_error_set(error, -EINVAL, "burst only groups losses; give loss too");
 	if (!touches_frames && !touches_transactions)
-		return ual_error_set(error, -EINVAL,
-				     "the fault does nothing; give loss, duplicate, reorder, bit "
-				     "errors, delay, jitter, rate, poison, down or stall");
+		return ual_error_set(
+			error, -EINVAL,
+			"the fault does nothing; give loss, duplicate, reorder, bit or symbol "
+			"errors, delay, jitter, rate, poison, down or stall");
 	if (fault->paths != 0 && touches_transactions)
 		return ual_error_set(error, -EINVAL,
 				     "poison and stall act on a whole link; leave out path");

@@ -29,8 +29,9 @@ struct ual_pod_fault {
 
 /** The keys of the settings. JSON is written with the last three in place of their namesakes. */
 #define UAL_FAULT_KEYS \
-	"loss", "burst", "duplicate", "reorder", "bit_errors", "delay", "jitter", "rate", \
-		"poison", "down", "stall", "path", "seed", "delay_ns", "jitter_ns", "rate_mbps"
+	"loss", "burst", "duplicate", "reorder", "bit_errors", "symbol_errors", "delay", "jitter", \
+		"rate", "poison", "down", "stall", "path", "seed", "delay_ns", "jitter_ns", \
+		"rate_mbps"
 
 /** Reads one of those settings. Returns 0, or -EINVAL with the cause and the cure in `error`. */
 int ual_fault_parse(struct ual_fault *fault, const char *key, const char *text,

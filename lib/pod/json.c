@@ -76,6 +76,17 @@ put_path(json_t *out, const struct ual_pod_host *host)
 }
 
 static json_t *
+accepts_json(const struct ual_pod_accepts *accepts)
+{
+	return json_pack("{si si si si si sb}", "uncompressed_requests",
+			 accepts->uncompressed_requests, "compressed_requests",
+			 accepts->compressed_requests, "uncompressed_responses",
+			 accepts->uncompressed_responses, "compressed_responses",
+			 accepts->compressed_responses, "flow_control", accepts->flow_control,
+			 "address_cache", accepts->address_cache);
+}
+
+static json_t *
 host_json(const struct ual_pod_host *host)
 {
 	json_t *out = json_object();
@@ -85,6 +96,7 @@ host_json(const struct ual_pod_host *host)
 	out = put(out, "cores", ids_json(&host->cores));
 	out = put(out, "huge_pages", number_or_null((unsigned int)host->huge_pages));
 	out = put(out, "external", json_boolean(host->external));
+	out = put(out, "accepts", accepts_json(&host->accepts));
 	out = put_path(out, host);
 	out = put(out, "standby",
 		  host->standby != NULL ? put_path(json_object(), host->standby) : json_null());
@@ -174,6 +186,7 @@ ual_pod_to_json(const struct ual_pod *pod)
 	out = put(out, "mtu", number_or_null(pod->mtu));
 	out = put(out, "encapsulation", json_string(ual_encapsulation_names[pod->encapsulation]));
 	out = put(out, "vlan", number_or_null(pod->vlan));
+	out = put(out, "fec", json_boolean(pod->fec));
 	out = put(out, "ethertype", json_integer(pod->ethertype));
 	out = put(out, "udp_port", json_integer(pod->udp_port));
 	out = put(out, "memory", json_integer((json_int_t)pod->memory));

@@ -58,10 +58,24 @@ struct ual_pod_port {
 	const char *args;   /**< What follows the first comma, or "". */
 };
 
+/** What a host's receivers take in one control half-flit: the TL's back-off modes. */
+struct ual_pod_accepts {
+	unsigned int uncompressed_requests;
+	unsigned int compressed_requests;
+	unsigned int uncompressed_responses;
+	unsigned int compressed_responses;
+	unsigned int flow_control;
+	bool address_cache;
+};
+
+/** All that is legal. */
+extern const struct ual_pod_accepts ual_pod_accepts_all;
+
 struct ual_pod_host {
 	const char *name;
 	unsigned int line; /**< Where the file names it, for messages. */
 	bool external;
+	struct ual_pod_accepts accepts;
 	struct ual_ids accelerators;  /**< Ascending. */
 	struct ual_ids switch_planes; /**< Ascending. */
 	struct ual_ids cores;         /**< As written. Empty: one unpinned worker. */
@@ -107,6 +121,7 @@ struct ual_pod {
 	unsigned int mtu; /**< UAL_MIN_MTU to UAL_MAX_MTU, or 0 for the port's own. */
 	enum ual_pod_encapsulation encapsulation;
 	unsigned int vlan; /**< 0 for no tag. */
+	bool fec;
 	unsigned int ethertype;
 	unsigned int udp_port;
 	uint64_t memory;      /**< A multiple of 4 KiB. */

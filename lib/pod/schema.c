@@ -19,6 +19,8 @@ const char *const ual_encapsulation_names[] = {"ethernet", "udp", NULL};
 const char *const ual_recovery_names[] = {"auto", "spec", NULL};
 const char *const ual_security_names[] = {"off", "encrypt", "integrity", NULL};
 
+const struct ual_pod_accepts ual_pod_accepts_all = {2, 4, 4, 8, 8, true};
+
 static const struct ual_range id_range = {0, UAL_MAX_ACCELERATORS - 1};
 
 /* A mapping whose keys are the user's names for things. */
@@ -80,6 +82,30 @@ read_huge_pages(struct ual_reader *reader, const struct ual_node *map, struct ua
 }
 
 static int
+read_accepts(struct ual_reader *reader, const struct ual_node *host,
+	     struct ual_pod_accepts *accepts)
+{
+	const struct ual_node *map = ual_node_get(host, "accepts");
+	const struct ual_pod_accepts *all = &ual_pod_accepts_all;
+	const struct ual_field fields[] = {
+		{"uncompressed_requests", .number = &accepts->uncompressed_requests,
+		 .range = {1, all->uncompressed_requests}},
+		{"compressed_requests", .number = &accepts->compressed_requests,
+		 .range = {0, all->compressed_requests}},
+		{"uncompressed_responses", .number = &accepts->uncompressed_responses,
+		 .range = {1, all->uncompressed_responses}},
+		{"compressed_responses", .number = &accepts->compressed_responses,
+		 .range = {0, all->compressed_responses}},
+		{"flow_control", .number = &accepts->flow_control, .range = {1, all->flow_control}},
+		{"address_cache", .flag = &accepts->address_cache},
+		{0},
+	};
+
+	*accepts = *all;
+	return map != NULL ? ual_read_fields(reader, map, "accepts", fields) : 0;
+}
+
+static int
 read_host(struct ual_reader *reader, const struct ual_node *node, const char *what, void *item)
 {
 	struct ual_pod_host *host = item;
@@ -88,6 +114,7 @@ read_host(struct ual_reader *reader, const struct ual_node *node, const char *wh
 		{"switch_planes", .ids = &host->switch_planes, .range.max = UAL_POD_MAX_PLANES - 1},
 		{"cores", .ids = &host->cores, .range.max = UAL_POD_MAX_CORES - 1},
 		{"external", .flag = &host->external},
+		{.key = "accepts"},
 		{.key = "huge_pages"},
 		{.key = "port"},
 		{.key = "ports"},
@@ -118,6 +145,8 @@ read_host(struct ual_reader *reader, const struct ual_node *node, const char *wh
 	if (read_name(reader, node, &host->name) < 0 || list_planes(reader, host) < 0)
 		return -ENOMEM;
 	ret = read_huge_pages(reader, node, host);
+	if (ret == 0)
+		ret = read_accepts(reader, node, &host->accepts);
 	return ret < 0 ? ret : ual_read_network(reader, node, host);
 }
 
@@ -294,6 +323,7 @@ read_settings(struct ual_reader *reader)
 		{"mtu", .number = &pod->mtu, .range = {UAL_MIN_MTU, UINT16_MAX + 1}},
 		{"encapsulation", .choice = &encapsulation, .choices = ual_encapsulation_names},
 		{"vlan", .number = &pod->vlan, .range = {1, MAX_VLAN}},
+		{"fec", .flag = &pod->fec},
 		{"ethertype", .number = &pod->ethertype, .range = {MIN_ETHERTYPE, UINT16_MAX}},
 		{"udp_port", .number = &pod->udp_port, .range = {1, UINT16_MAX}},
 		{"memory", .size = &pod->memory, .range = {PAGE_BYTES, MAX_MEMORY}},

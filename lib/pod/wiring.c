@@ -4,7 +4,6 @@
 
 #include "pod/reader.h"
 
-#define IP_UDP_HEADER_BYTES 28
 #define ETHERTYPE_SERVICE_TAG 0x88a8
 
 /* The line of a key in the n-th entry of a section, or with no key, of that entry. */
@@ -180,6 +179,8 @@ check_carrier(struct ual_reader *reader)
 	static const unsigned int taken[] = {ETHERTYPE_IP, ETHERTYPE_ARP, ETHERTYPE_VLAN,
 					     ETHERTYPE_IPV6, ETHERTYPE_SERVICE_TAG};
 	const struct ual_pod *pod = reader->pod;
+	bool udp = pod->encapsulation == UAL_ENCAP_UDP;
+	unsigned int least = ual_least_mtu(udp, pod->fec);
 
 	for (size_t i = 0; i < UAL_DIM(taken); i++)
 		if (pod->ethertype == taken[i])
@@ -187,15 +188,15 @@ check_carrier(struct ual_reader *reader)
 					       "ethertype: 0x%04x belongs to IP, ARP or VLANs; use "
 					       "0x88b5 or 0x88b6",
 					       pod->ethertype);
-	if (pod->encapsulation != UAL_ENCAP_UDP)
+	if (pod->mtu != 0 && pod->mtu < least)
+		return ual_reader_fail(reader, ual_node_line(reader->root, "mtu"),
+				       "mtu: %u cannot hold a flit%s%s; use at least %u", pod->mtu,
+				       udp ? " in UDP" : "", pod->fec ? " with FEC" : "", least);
+	if (!udp)
 		return 0;
 	for (unsigned int i = 0; i < pod->host_count; i++)
 		if (claim_ip(reader, &pod->hosts[i]) < 0)
 			return -EINVAL;
-	if (pod->mtu != 0 && pod->mtu < UAL_MIN_MTU + IP_UDP_HEADER_BYTES)
-		return ual_reader_fail(reader, ual_node_line(reader->root, "mtu"),
-				       "mtu: %u cannot hold a flit in UDP; use at least %d",
-				       pod->mtu, UAL_MIN_MTU + IP_UDP_HEADER_BYTES);
 	if (pod->udp_port + pod->planes - 1 > UINT16_MAX)
 		return ual_reader_fail(reader, ual_node_line(reader->root, "udp_port"),
 				       "udp_port: each plane takes the next port, which runs past "

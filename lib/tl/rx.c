@@ -90,7 +90,7 @@ take_field(struct ual_tl *tl, struct control *control, enum ual_tl_ftype ftype, 
 
 		memcpy(&field, end - sizeof(field), sizeof(field));
 		ual_tl_decode_ureq(txn, field);
-		if (ual_bits_get(field, UAL_UREQ_CLOAD))
+		if (ual_bits_get(field, UAL_UREQ_CLOAD) && !tl->config.no_rx_cache)
 			ual_tl_cache_load(&tl->rx_cache, txn, ual_bits_get(field, UAL_UREQ_CWAY));
 		return admit(tl, control, txn, UAL_TL_REQUESTS, ual_bits_get(field, UAL_UREQ_POOL));
 	}

@@ -70,6 +70,12 @@ ual_tl_init(struct ual_tl *tl, const struct ual_tl_config *config, enum ual_tl_r
 		!config->authenticated && !config->shared_buffers &&
 		!config->uncompressed_requests && !config->uncompressed_responses &&
 		(config->max_fields[UAL_TL_REQUESTS] | config->max_fields[UAL_TL_RESPONSES]) == 0;
+	for (unsigned int form = 0; form < UAL_TL_FORMS; form++) {
+		if (config->max_forms[form] == 0)
+			tl->config.max_forms[form] = UAL_CONTROL_SECTORS;
+		else
+			tl->fast = false;
+	}
 	tl->pool = pool;
 	tl->counters = counters;
 	tl->tx_cache.by_source = role == UAL_TL_SWITCH;

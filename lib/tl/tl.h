@@ -23,6 +23,16 @@
 /** Requests and responses in a control half-flit, with authentication. */
 #define UAL_TL_AUTH_FIELDS 4
 
+/** The kinds of field in a control half-flit. */
+enum ual_tl_form {
+	UAL_TL_FORM_UREQ,
+	UAL_TL_FORM_CREQ,
+	UAL_TL_FORM_URSP,
+	UAL_TL_FORM_CRSP,
+	UAL_TL_FORM_FC,
+	UAL_TL_FORMS
+};
+
 struct ual_tl_config {
 	struct ual_tl_credits release; /**< The buffers that this end announces. */
 	bool shared_buffers;
@@ -31,6 +41,8 @@ struct ual_tl_config {
 	bool uncompressed_responses; /**< Send only URSP. */
 	/** The most fields of a class to send in one half-flit; 0 for as many as are legal. */
 	uint8_t max_fields[UAL_TL_CLASSES];
+	uint8_t max_forms[UAL_TL_FORMS]; /**< Likewise for each form: the back-off modes of 5.10. */
+	bool no_rx_cache;                /**< Load nothing, so that a CREQ is an error. */
 };
 
 /** Pool credits for every tag that the partner has. */

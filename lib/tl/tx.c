@@ -18,6 +18,7 @@ struct control {
 	unsigned int from[UAL_TL_CLASSES]; /* A class keeps its order by going only upward. */
 	int quota[UAL_TL_CLASSES];
 	int fields_left;
+	uint8_t forms[UAL_TL_FORMS]; /* How many it has of each. */
 	struct ual_txn *txn[UAL_CONTROL_SECTORS];
 };
 
@@ -37,14 +38,17 @@ find_room(unsigned int free, unsigned int sectors)
  * Returns where to write its field, or NULL.
  */
 static ual_always_inline uint8_t *
-claim(struct ual_tl_tx *tx, struct control *control, enum ual_tl_class cls, unsigned int sectors,
-      unsigned int within, bool *pool)
+claim(struct ual_tl *tl, struct control *control, enum ual_tl_form form, unsigned int within,
+      bool *pool)
 {
+	enum ual_tl_class cls = form <= UAL_TL_FORM_CREQ ? UAL_TL_REQUESTS : UAL_TL_RESPONSES;
+	unsigned int sectors = form == UAL_TL_FORM_UREQ ? 4 : form == UAL_TL_FORM_CRSP ? 1 : 2;
+	struct ual_tl_tx *tx = &tl->tx;
 	struct ual_txn *txn = tx->waiting[cls].head;
 	int beats = (int)ual_txn_beats(txn);
 	int at = find_room(control->free & control->from[cls] & within, sectors);
 
-	if (at < 0)
+	if (at < 0 || control->forms[form] == tl->config.max_forms[form])
 		return NULL;
 	*pool = ual_tl_spend(&tx->ledger, UAL_TL_POOL, cls, beats);
 	if (ual_unlikely(!*pool) && !ual_tl_spend(&tx->ledger, txn->vc, cls, beats)) {
@@ -58,6 +62,7 @@ claim(struct ual_tl_tx *tx, struct control *control, enum ual_tl_class cls, unsi
 	control->txn[at] = txn;
 	control->quota[cls]--;
 	control->fields_left--;
+	control->forms[form]++;
 	return control->half + (size_t)UAL_SECTOR * at;
 }
 
@@ -67,7 +72,7 @@ add_uncompressed_request(struct ual_tl *tl, struct control *control, unsigned in
 	struct ual_txn *txn = tl->tx.waiting[UAL_TL_REQUESTS].head;
 	unsigned int way = 0;
 	bool pool;
-	uint8_t *to = claim(&tl->tx, control, UAL_TL_REQUESTS, 4, within, &pool);
+	uint8_t *to = claim(tl, control, UAL_TL_FORM_UREQ, within, &pool);
 	ual_u128 field;
 
 	if (to == NULL)
@@ -95,7 +100,7 @@ add_request(struct ual_tl *tl, struct control *control, unsigned int within)
 	/* Only a request that could have been compressed is worth a cache entry. */
 	if (way < 0)
 		return add_uncompressed_request(tl, control, within, compressible);
-	to = claim(&tl->tx, control, UAL_TL_REQUESTS, 2, within, &pool);
+	to = claim(tl, control, UAL_TL_FORM_CREQ, within, &pool);
 	if (to != NULL)
 		ual_store64(to, txn->field | ual_bits(UAL_CREQ_POOL, pool) |
 					ual_bits(UAL_CREQ_CWAY, way));
@@ -116,11 +121,11 @@ add_response(struct ual_tl *tl, struct control *control)
 	uint8_t *to;
 
 	if (ual_likely(response_compressible(tl, txn))) {
-		to = claim(&tl->tx, control, UAL_TL_RESPONSES, 1, ALL_SECTORS, &pool);
+		to = claim(tl, control, UAL_TL_FORM_CRSP, ALL_SECTORS, &pool);
 		if (to != NULL)
 			ual_store32(to, txn->field | ual_bits(UAL_CRSP_POOL, pool));
 	} else {
-		to = claim(&tl->tx, control, UAL_TL_RESPONSES, 2, ALL_SECTORS, &pool);
+		to = claim(tl, control, UAL_TL_FORM_URSP, ALL_SECTORS, &pool);
 		if (to != NULL) {
 			ual_store64(to, ual_tl_encode_ursp(txn, pool));
 			tl->counters[UAL_C_TX_UNCOMPRESSED]++;
@@ -187,11 +192,13 @@ add_transactions(struct ual_tl *tl, struct control *control, int index)
 
 /* One FC field for each account that is owed anything, as far as there is room. */
 static ual_always_inline void
-add_credits(struct ual_tl_rx *rx, struct control *control)
+add_credits(struct ual_tl *tl, struct control *control)
 {
+	struct ual_tl_rx *rx = &tl->rx;
 	unsigned int accounts = rx->debt.accounts;
 
-	while (accounts != 0 && control->free != 0) {
+	for (unsigned int left = tl->config.max_forms[UAL_TL_FORM_FC];
+	     left > 0 && accounts != 0 && control->free != 0; left--) {
 		unsigned int account = __builtin_ctz(accounts);
 		unsigned int at = __builtin_ctz(control->free);
 
@@ -231,6 +238,7 @@ put_control(struct ual_tl *tl, struct ual_tl_stream *stream, int index, bool set
 	control.half = ual_tl_put_zeros(stream);
 	control.free = ALL_SECTORS & ~reserved;
 	control.starts = 0;
+	memset(control.forms, 0, sizeof(control.forms));
 	control.from[UAL_TL_REQUESTS] = control.from[UAL_TL_RESPONSES] = ALL_SECTORS;
 	control.fields_left = UAL_CONTROL_SECTORS;
 	if (ual_unlikely(tl->config.authenticated))
@@ -245,7 +253,7 @@ put_control(struct ual_tl *tl, struct ual_tl_stream *stream, int index, bool set
 		return false;
 	}
 	control.free |= reserved;
-	add_credits(rx, &control);
+	add_credits(tl, &control);
 
 	if (ual_unlikely(tl->config.authenticated) && control.starts != 0)
 		put_auth_tags(stream, control.txn, control.starts);
@@ -266,7 +274,7 @@ put_release(struct ual_tl *tl, struct ual_tl_stream *stream)
 	if (tl->rx.debt.accounts != 0) {
 		struct control control = {.half = ual_tl_put_zeros(stream), .free = ALL_SECTORS};
 
-		add_credits(&tl->rx, &control);
+		add_credits(tl, &control);
 	} else {
 		ual_tl_put_message(stream, UAL_TL_MESSAGE_RELEASED, tl->config.shared_buffers);
 		ual_tl_ledger_complete(&tl->rx.ledger, tl->config.shared_buffers);

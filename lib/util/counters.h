@@ -46,6 +46,10 @@ enum ual_counter_kind {
 	X(FAULT_DUPLICATES, fault_duplicates, DROP, "Frames that it added") \
 	X(FAULT_BIT_FLIPS, fault_bit_flips, DROP, "Bits that it flipped") \
 	X(FAULT_POISONS, fault_poisons, DROP, "Transactions that it poisoned") \
+	X(FAULT_SYMBOL_ERRORS, fault_symbol_errors, DROP, "10-bit symbols that it changed") \
+	X(FEC_CORRECTED, fec_corrected, TRAFFIC, "Codewords in which FEC corrected errors") \
+	X(FEC_SYMBOLS, fec_corrected_symbols, TRAFFIC, "The symbols that it corrected") \
+	X(FEC_UNCORRECTABLE, fec_uncorrectable, DROP, "Codewords past correcting; each counts as a bad CRC too") \
 	X(CRC_ERRORS, crc_errors, DROP, "DL flits with a bad CRC") \
 	X(ILLEGAL_HEADERS, illegal_headers, DROP, "DL flits with a reserved op or a sequence number of 0") \
 	X(DISCARDED_FLITS, discarded_flits, DROP, "Payload flits that were out of sequence") \

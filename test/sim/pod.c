@@ -131,6 +131,7 @@ boot(struct sim_host *host)
 	struct ual_iface_config iface = {
 		.ethertype = UAL_DEFAULT_ETHERTYPE,
 		.mtu = sim->config.mtu,
+		.fec = sim->config.fec,
 		.vlan = sim->config.vlan,
 		.udp = sim->config.udp,
 		.udp_port = 34997,

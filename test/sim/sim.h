@@ -38,6 +38,7 @@ struct sim_config {
 	uint64_t guarded_bytes; /**< The end of that memory, which only exports open. */
 
 	bool standby; /**< Each host has a second cable, and each link a second path. */
+	bool fec;
 	unsigned int vlan;
 	bool udp;                     /**< With `discover`, hosts use ARP. */
 	unsigned int mtu;             /**< Of the interfaces: 9000. */

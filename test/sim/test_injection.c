@@ -245,3 +245,25 @@ Test(injection, another_virtual_pod_keeps_its_goodput)
 	}
 	cr_expect_geq((double)bystander_goodput(NULL, true), 0.9 * healthy);
 }
+
+Test(injection, fec_corrects_symbols_and_replay_mends_the_rest)
+{
+	struct sim *sim = sim_start(&(struct sim_config){.memory = SIM_MIX_MEMORY, .fec = true});
+
+	CHECK_EQ(sim->plane[0].link[0]->carrier.life.probe.flits_per_frame, 13);
+	inject(sim, 0, UAL_FAULT_OUT, &(struct ual_fault){.symbol_errors = 0.003});
+	check_mix(sim, 1000);
+	sim_run(sim, UAL_MS);
+	cr_assert_gt(AT_SWITCH(sim, 0, FEC_CORRECTED), 50);
+	CHECK_EQ(AT_SWITCH(sim, 0, FEC_SYMBOLS), AT_ACCEL(sim, 0, FAULT_SYMBOL_ERRORS));
+	CHECK_EQ(sim_total(sim, UAL_C_CRC_ERRORS) + sim_total(sim, UAL_C_REPLAYS), 0);
+
+	/* Eleven a codeword on average, so about a tenth have more than 15. */
+	inject(sim, 0, UAL_FAULT_OUT, &(struct ual_fault){.symbol_errors = 0.02});
+	check_mix(sim, 1000);
+	cr_assert_gt(AT_SWITCH(sim, 0, FEC_UNCORRECTABLE), 5);
+	CHECK_EQ(AT_SWITCH(sim, 0, FEC_UNCORRECTABLE), AT_SWITCH(sim, 0, CRC_ERRORS));
+	cr_assert_gt(AT_ACCEL(sim, 0, REPLAYS), 0);
+	inject(sim, 0, UAL_FAULT_OUT, NULL);
+	finish(sim);
+}

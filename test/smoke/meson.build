@@ -12,6 +12,7 @@ smoke_tests = [
   'faults',
   'events',
   'hop',
+  'interop',
   'kernel_ports',
   'mistakes',
   'network',

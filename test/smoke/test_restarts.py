@@ -193,7 +193,8 @@ def test_frames_from_before_a_restart_are_refused(pod):
 
 
 def test_every_frame_is_received_or_under_a_named_drop(pod):
-    spine, node0, _ = pod.start(PATIENT)
+    # Keep-alives must be rare enough for several looks at all hosts to fit between two.
+    spine, node0, _ = pod.start("timeouts: {link: 300s, transaction: 300s}" + HOSTS)
     foreign = [b"\xff" * 6 + bytes.fromhex("020000000099" "88b6") + bytes(50)] * 20000
 
     def unaccounted():

@@ -33,6 +33,8 @@ random_config(uint64_t *seed, bool authenticated)
 	config.uncompressed_responses = below(seed, 5) == 0;
 	for (unsigned int cls = 0; cls < UAL_TL_CLASSES; cls++)
 		config.max_fields[cls] = below(seed, 2) * below(seed, 4);
+	for (unsigned int form = 0; form < UAL_TL_FORMS; form++)
+		config.max_forms[form] = below(seed, 4) == 0 ? 1 + below(seed, 2) : 0;
 	return config;
 }
 
@@ -224,5 +226,60 @@ Test(receiver, runs_match_flit_by_flit_even_on_damaged_streams)
 		for (unsigned int round = 0; round < 200; round++)
 			errors += check_runs(&seed);
 		cr_assert(errors > 10 && errors < 150, "%u", errors);
+	}
+}
+
+/* Counts the fields of a control half-flit by form, from the top down as a receiver does. */
+static void
+count_forms(const uint8_t *half, unsigned int *counts)
+{
+	for (int sector = UAL_CONTROL_SECTORS - 1; sector >= 0;) {
+		uint32_t top = ual_load32(half + sector * UAL_SECTOR);
+		unsigned int type = top >> 28;
+		enum ual_tl_form form = type == UAL_FTYPE_UREQ   ? UAL_TL_FORM_UREQ
+					: type == UAL_FTYPE_CREQ ? UAL_TL_FORM_CREQ
+					: type == UAL_FTYPE_URSP ? UAL_TL_FORM_URSP
+					: type == 0              ? UAL_TL_FORM_FC
+								 : UAL_TL_FORM_CRSP;
+
+		counts[form] += top != 0;
+		sector -= form == UAL_TL_FORM_UREQ ? 4 : form < UAL_TL_FORM_CRSP ? 2 : 1;
+	}
+}
+
+/* The most fields of a form that `a` puts in one control half-flit. */
+static unsigned int
+most_of(enum ual_tl_form form, unsigned int limit)
+{
+	struct ual_tl_config config = ual_tl_defaults;
+	unsigned int most = 0;
+
+	for (unsigned int account = 0; account < UAL_TL_ACCOUNTS && form == UAL_TL_FORM_FC;
+	     account++)
+		for (unsigned int cls = 0; cls < UAL_TL_CLASSES; cls++)
+			config.release.of[account][cls] = (struct ual_tl_balance){2, 8};
+	config.max_forms[form] = limit;
+	config.uncompressed_responses = form == UAL_TL_FORM_URSP;
+	join(&config, &config, anything, 2000);
+	while (least_arrived() < 2000) {
+		unsigned int counts[UAL_TL_FORMS] = {0};
+		bool control = a.end.tl.tx.sequence.owed <= 1;
+
+		transmit(&a, 1, false);
+		if (control && stream.end > 0)
+			count_forms(stream.bytes, counts);
+		most = ual_max(most, counts[form]);
+		receive(&a, &b, false);
+		transmit(&b, UAL_STREAM_FLITS, false);
+		receive(&b, &a, false);
+	}
+	return most;
+}
+
+Test(packer, each_back_off_mode_limits_its_form)
+{
+	for (enum ual_tl_form form = 0; form < UAL_TL_FORMS; form++) {
+		cr_assert_gt(most_of(form, 0), 1, "form %d", form);
+		assert_equal(most_of(form, 1), 1);
 	}
 }
