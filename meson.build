@@ -16,6 +16,7 @@ threads = dependency('threads')
 isal = dependency('libisal')
 jansson = dependency('jansson')
 yaml = dependency('yaml-0.1')
+libpcap = dependency('libpcap')
 libfec = cc.find_library('fec', has_headers: 'fec.h')
 libm = cc.find_library('m')
 

@@ -6,6 +6,7 @@ foreach dir : [
   'accel',
   'accept',
   'bench',
+  'capture',
   'carrier',
   'collective',
   'client', # Shares sources with collective.
@@ -26,7 +27,7 @@ foreach dir : [
   subdir(dir)
 endforeach
 
-lib_deps = [libfec, isal, jansson, libm, threads, yaml]
+lib_deps = [libfec, isal, jansson, libm, libpcap, threads, yaml]
 ual = static_library('ual', lib_sources,
   include_directories: lib_include, dependencies: lib_deps, link_with: reduce_kernels)
 lib_ual = declare_dependency(
