@@ -1,8 +1,29 @@
+import collections
+import os
 import tempfile
 
 import pytest
 
 from harness import Harness
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "heavy: about volume, over code that other tests reach")
+
+
+def pytest_collection_modifyitems(config, items):
+    """The sanitizers cost tenfold, so they get every fourth variant of a test, and no heavy one."""
+    if not os.environ.get("UALPOD_SANITIZED") or "UALPOD_LONG_TESTS" in os.environ:
+        return
+    seen, kept, left_out = collections.Counter(), [], []
+    for item in items:
+        if item.get_closest_marker("heavy"):
+            left_out.append(item)
+        else:
+            (left_out if seen[item.originalname] % 4 else kept).append(item)
+            seen[item.originalname] += 1
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = kept
 
 
 def harness():

@@ -140,6 +140,7 @@ def test_a_section_that_cannot_run_says_why(ualpod, pod, args, skipped, why):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to become another user")
+@pytest.mark.heavy
 def test_a_user_who_may_not_inject_faults(ualpod):
     daemon = ualpod.start(PAIR)
     ualpod.directory.chmod(0o777)
@@ -209,6 +210,7 @@ def test_an_output_that_cannot_be_written_is_refused_at_once(ualpod, output):
     assert "--output" in result.stderr and result.stdout == ""
 
 
+@pytest.mark.heavy
 def test_collectives_follow_the_cut_of_one_plane_among_two(ualpod):
     report = Report(ualpod, "--planes", 2, "--count", 2)
     assert [report.sections[name]["status"] for name in ("cut", "correctness")] == ["passed"] * 2

@@ -229,6 +229,7 @@ def test_demo(ualpod):
         assert link["counters"]["rx_bytes"] > 8 << 20 and link["counters"]["crc_errors"] == 0
 
 
+@pytest.mark.heavy
 def test_demo_as_an_ordinary_user_with_nowhere_to_write(ualpod):
     ualpod.directory.chmod(0o755)
     program = shutil.copy(BINARY, ualpod.directory)

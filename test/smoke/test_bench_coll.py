@@ -24,6 +24,7 @@ def on_both(hosts, *command):
     return a
 
 
+@pytest.mark.heavy
 def test_the_switch_saves_bytes(ualpod):
     rows = rows_of(ualpod.json("bench", "allreduce", "-s", "1M", "--compare", *QUICK))
     assert [row["algo"] for row in rows] == ALGORITHMS
@@ -53,6 +54,7 @@ def test_sizes_and_bandwidths(ualpod, kind, pieces, bus):
             assert row[place + "busbw"] == pytest.approx(algbw * bus, rel=1e-3)
 
 
+@pytest.mark.heavy
 def test_every_type_and_operation(ualpod):
     rows = rows_of(ualpod.json("bench", "allreduce", "-s", 1000, "-d", "all", "-o", "all",
                                "--count", 5, "--compare", "-n", 1, "-w", 0))

@@ -118,6 +118,7 @@ def test_a_kernel_with_the_same_address_does_not_object(make_pod):
 
 
 @pytest.mark.parametrize("ports, routed", [(MIXED, False), (ALL, True)])
+@pytest.mark.heavy
 def test_frames_shrink_to_fit_a_narrow_hop(make_pod, ports, routed):
     pod = make_pod(ports, routed, cables=True, mtu=9000)
     if routed:
@@ -151,6 +152,7 @@ def full_load(daemon):
 
 
 @pytest.mark.parametrize("ports", ["af_packet", "af_xdp"])
+@pytest.mark.heavy
 def test_arp_is_answered_under_load(make_pod, ports):
     pod = make_pod(ports, routed=True)  # The kernels have no address, so only daemons can answer.
     _, node0, _ = pod.start()

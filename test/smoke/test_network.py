@@ -55,6 +55,7 @@ def port_of(daemon):
     (("node1", "node0", "spine"), 9000, 14, 100 * MIB),
     (("node0", "spine", "node1"), 1280, 1, MIB),
 ])
+@pytest.mark.heavy
 def test_a_file_goes_there_and_back(ualpod, testbed, order, mtu, flits, size):
     spine, node0, node1 = start_pod(ualpod, testbed, order, mtu=mtu)
     data = there_and_back(node0, 0, 1, size)

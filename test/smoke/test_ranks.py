@@ -91,6 +91,7 @@ def test_a_killed_rank_fails_the_others_and_the_next_run_works(pod, algorithm):
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.heavy
 def test_a_run_works_after_all_ranks_were_killed(pod, algorithm):
     before = pod.bytes_sent()
     ranks = pod.start(algorithm, 10**9)
