@@ -38,3 +38,5 @@ test('sim_job_outcomes',
   executable('test_job_outcomes', 'test_job_members.c', 'test_job_posts.c', 'trio.c',
     dependencies: lib_sim),
   suite: 'sim', timeout: 600)
+
+samples = executable('samples', 'samples.c', dependencies: lib_sim)
