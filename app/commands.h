@@ -11,6 +11,7 @@ int cmd_events(int argc, char **argv);
 int cmd_plane(int argc, char **argv);
 int cmd_route(int argc, char **argv);
 int cmd_fault(int argc, char **argv);
+int cmd_capture(int argc, char **argv);
 int cmd_vpod(int argc, char **argv);
 int cmd_export(int argc, char **argv);
 int cmd_put(int argc, char **argv);

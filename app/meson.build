@@ -5,6 +5,7 @@ app_sources = files(
   'bench_common.c',
   'bench_hop.c',
   'bench_rma.c',
+  'capture.c',
   'check.c',
   'cli.c',
   'demo.c',

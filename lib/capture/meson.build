@@ -1,3 +1,4 @@
 lib_sources += files(
+  'recorder.c',
   'writer.c',
 )

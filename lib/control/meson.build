@@ -1,4 +1,5 @@
 lib_sources += files(
+  'capture_methods.c',
   'client.c',
   'connection.c',
   'device_methods.c',

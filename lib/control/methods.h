@@ -35,6 +35,11 @@ struct ual_ids ual_param_subset(struct ual_call *call, const char *name, const s
 /** The local accelerator that the required parameter `accelerator` names, or NULL. */
 struct ual_device *ual_param_device(struct ual_call *call);
 
+/* capture_methods.c */
+void ual_method_capture_start(struct ual_call *call);
+void ual_method_capture_stop(struct ual_call *call);
+void ual_method_capture_status(struct ual_call *call);
+
 /* device_methods.c */
 void ual_method_attach(struct ual_call *call);
 void ual_method_detach(struct ual_call *call);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "capture/recorder.h"
 #include "control/methods.h"
 #include "host/events.h"
 #include "util/clock.h"
@@ -43,6 +44,12 @@ static const struct method {
 	 ADMINISTRATOR,
 	 {"accelerators", "planes", "direction"}},
 	{"fault.reset_switch", ual_method_fault_reset_switch, ADMINISTRATOR, {"planes"}},
+	{"capture.start",
+	 ual_method_capture_start,
+	 ADMINISTRATOR,
+	 {"path", "overwrite", "accelerators", "planes", "max_bytes", "buffer_bytes"}},
+	{"capture.stop", ual_method_capture_stop, ADMINISTRATOR, {NULL}},
+	{"capture.status", ual_method_capture_status, ADMINISTRATOR, {NULL}},
 	{"export.list", ual_method_export_list, ANYONE, {"accelerator"}},
 	{"export.add",
 	 ual_method_export_add,
@@ -248,6 +255,7 @@ ual_service_init(struct ual_service *service, struct ual_host *host)
 void
 ual_service_fini(struct ual_service *service)
 {
+	ual_recorder_destroy(service->recorder);
 	reap(service, true);
 	ual_groups_fini(&service->groups);
 	ual_faults_fini(&service->faults);

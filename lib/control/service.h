@@ -17,6 +17,7 @@ struct ual_service {
 	struct ual_vpods vpods;
 	struct ual_groups groups;
 	struct ual_faults faults;
+	struct ual_recorder *recorder; /**< The running capture or the last, or NULL. */
 	LIST_HEAD(, ual_caller) attached;
 	LIST_HEAD(, ual_session) draining;
 	uint64_t started;

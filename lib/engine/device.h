@@ -59,6 +59,7 @@ struct ual_engine {
 
 	struct ual_chunk *chunks;
 	uint64_t random;
+	struct ual_tap *stray_tap;
 	struct ual_link_context context;
 };
 
@@ -90,6 +91,9 @@ void ual_engine_remove_source(struct ual_engine *engine, struct ual_source *sour
 
 /** Has a source that is not hot polled from the next turn on. */
 void ual_engine_heat_source(struct ual_engine *engine, struct ual_source *source);
+
+/** Sets `link->plain`, after a change to the link's faults or tap. */
+void ual_link_choose_way(struct ual_link *link);
 
 /* fault.c. Both take a link that has never had a fault, too. */
 

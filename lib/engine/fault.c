@@ -135,7 +135,7 @@ ual_link_apply_faults(struct ual_link *link)
 	if (link->ops != &faulty_ops)
 		faults->device = link->ops;
 	link->ops = any ? &faulty_ops : faults->device;
-	link->plain = any || ual_link_has_standby(link) ? NULL : link->ready_list;
+	ual_link_choose_way(link);
 
 	/* Its losses say nothing of the path, and must not slow the links that share that. */
 	ual_link_set_window(link, NULL);

@@ -1,5 +1,7 @@
 /* Frames in and out: finding a frame's link, and giving links their turns. */
 #include "engine/device.h"
+#include "engine/fault.h"
+#include "engine/tap.h"
 
 #define BURST_FLITS (8 * UAL_CARRIER_MAX_UNITS)
 
@@ -27,6 +29,27 @@ ual_iface_create(struct ual_engine *engine, const struct ual_iface_config *confi
 	return iface;
 }
 
+void
+ual_link_choose_way(struct ual_link *link)
+{
+	bool unusual = ual_link_has_standby(link) || link->tx_tap != NULL ||
+		       ual_link_fault(link, UAL_FAULT_OUT) != NULL ||
+		       ual_link_fault(link, UAL_FAULT_IN) != NULL;
+
+	link->plain = unusual ? NULL : link->ready_list;
+}
+
+static __attribute__((noinline)) void
+drop_stray(struct ual_iface *iface, enum ual_iface_counter cause, const uint8_t *frame,
+	   size_t length)
+{
+	const struct ual_engine *engine = iface->engine;
+
+	iface->counters[cause]++;
+	if (engine->stray_tap != NULL && cause != UAL_IC_FOREIGN)
+		ual_tap_put(engine->stray_tap, engine->context.now, frame, length);
+}
+
 static __attribute__((noinline)) void
 receive_unusual(struct ual_iface *iface, struct ual_link *link, const uint8_t *frame,
 		struct ual_frame *parsed)
@@ -35,9 +58,14 @@ receive_unusual(struct ual_iface *iface, struct ual_link *link, const uint8_t *f
 	bool agrees =
 		parsed->fingerprint == 0 || parsed->fingerprint == iface->encapsulation.fingerprint;
 
-	if (path < 0)
-		iface->counters[agrees ? UAL_IC_NO_LINK : UAL_IC_OTHER_FILE]++;
-	else if (!ual_faults_receive(link, path, frame, parsed->length))
+	if (path < 0) {
+		drop_stray(iface, agrees ? UAL_IC_NO_LINK : UAL_IC_OTHER_FILE, frame,
+			   parsed->length);
+		return;
+	}
+	if (link->rx_tap != NULL)
+		ual_tap_put(link->rx_tap, link->context->now, frame, parsed->length);
+	if (!ual_faults_receive(link, path, frame, parsed->length))
 		ual_link_receive_on(link, path, parsed);
 }
 
@@ -53,12 +81,12 @@ ual_iface_rx(struct ual_iface *iface, const uint8_t *frame, size_t length)
 	iface->counters[UAL_IC_RX_FRAMES]++;
 	if (ual_unlikely(!ual_frame_parse(&iface->encapsulation, frame, length, &parsed, &cause))) {
 		if (cause != UAL_IC_FOREIGN || !ual_arp_receive(iface, frame, length))
-			iface->counters[cause]++;
+			drop_stray(iface, cause, frame, length);
 		return;
 	}
 	header = &parsed.header;
 	if (ual_unlikely(header->pod != iface->engine->config.pod)) {
-		iface->counters[UAL_IC_OTHER_POD]++;
+		drop_stray(iface, UAL_IC_OTHER_POD, frame, length);
 		return;
 	}
 	link = ual_engine_slot(iface->engine, header->plane, header->source, header->destination,
@@ -86,6 +114,16 @@ ual_iface_has_tx(const struct ual_iface *iface)
 	return iface->ready.head != NULL || iface->arp.owed > 0;
 }
 
+static __attribute__((noinline)) size_t
+transmit_unusual(struct ual_link *link, uint8_t *frame)
+{
+	size_t length = ual_faults_transmit(link, frame);
+
+	if (link->tx_tap != NULL && length > 0)
+		ual_tap_put(link->tx_tap, link->context->now, frame, length);
+	return length;
+}
+
 size_t
 ual_iface_tx(struct ual_iface *iface, uint8_t *frame)
 {
@@ -99,7 +137,7 @@ ual_iface_tx(struct ual_iface *iface, uint8_t *frame)
 	while (ready->head != NULL) {
 		struct ual_link *link = ready->head;
 		size_t length = ual_likely(link->plain != NULL) ? ual_link_transmit(link, frame)
-								: ual_faults_transmit(link, frame);
+								: transmit_unusual(link, frame);
 
 		ready->head = link->next_ready;
 		if (ready->head == NULL)

@@ -5,4 +5,5 @@ lib_sources += files(
   'fault.c',
   'iface.c',
   'shaper.c',
+  'tap.c',
 )

@@ -62,13 +62,6 @@ has(const struct ual_ids *ids, unsigned int id)
 }
 
 static bool
-partner_is_here(const struct ual_host *host, const struct ual_host_link *end)
-{
-	return end->partner == UAL_SWITCH_ID ? ual_host_find_plane(host, end->plane) != NULL
-					     : ual_host_find_accel(host, end->partner) != NULL;
-}
-
-static bool
 chooses(const struct ual_pod_fault *fault, const struct ual_host_link *end,
 	enum ual_fault_direction direction)
 {
@@ -181,7 +174,7 @@ record(struct ual_faults *faults, const struct ual_pod_fault *fault, uint64_t un
 			continue;
 
 		bool alone = shared ? ual_host_of_end(host->pod, end->plane, end->partner)->external
-				    : !partner_is_here(host, end);
+				    : !ual_host_has_partner(host, end);
 
 		*(until != 0 ? &slot->timed : &slot->lasting) = (struct layer){
 			.present = alone || is_preferred(fault, end, direction_of(i)),
@@ -340,7 +333,7 @@ ual_faults_links(const struct ual_faults *faults, const struct ual_pod_fault *fa
 	     end++)
 		count +=
 			(chooses(fault, end, UAL_FAULT_OUT) || chooses(fault, end, UAL_FAULT_IN)) &&
-			(end->local < end->partner || !partner_is_here(host, end));
+			(end->local < end->partner || !ual_host_has_partner(host, end));
 	return count;
 }
 

@@ -171,6 +171,14 @@ void ual_host_destroy(struct ual_host *host);
 struct ual_host_accel *ual_host_find_accel(const struct ual_host *host, unsigned int id);
 struct ual_host_plane *ual_host_find_plane(const struct ual_host *host, unsigned int plane);
 
+/** Whether the link's other end is on this host too. */
+static inline bool
+ual_host_has_partner(const struct ual_host *host, const struct ual_host_link *end)
+{
+	return end->partner == UAL_SWITCH_ID ? ual_host_find_plane(host, end->plane) != NULL
+					     : ual_host_find_accel(host, end->partner) != NULL;
+}
+
 /** Whether the host gives a `mac` for this port. Of several ports, it is the first one's. */
 bool ual_host_mac_applies(const struct ual_pod_host *host, const struct ual_pod_port *port);
 

@@ -68,8 +68,7 @@ struct ual_link {
 	struct ual_link_context *context;
 	const struct ual_link_ops *ops;
 	struct ual_ready_list *ready_list;
-	/** `ready_list`; or NULL with two paths or a fault, which sends frames the long way round.
-	 */
+	/** `ready_list`; or NULL with two paths, a fault or a tap: frames go the long way round. */
 	struct ual_ready_list *plain;
 	struct ual_link *next_ready;
 	bool ready;
@@ -96,6 +95,8 @@ struct ual_link {
 	uint64_t path_at;  /**< When that was chosen, or last brought a frame while unlocked. */
 	struct ual_faults *faults;     /**< NULL until it has had one. */
 	struct ual_window *own_window; /**< In place of its path's, or NULL. */
+	struct ual_tap *tx_tap;        /**< NULL unless its frames are being captured. */
+	struct ual_tap *rx_tap;
 };
 
 /** Reasons to keep a link in Fault. */

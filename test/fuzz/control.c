@@ -4,10 +4,12 @@
  * A step is a byte that chooses a connection, and then text for it. With no text, it hangs up.
  * The byte's top bit lets the worker run afterwards, which costs more than most requests.
  */
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "capture/recorder.h"
 #include "control/connection.h"
 #include "fuzz/input.h"
 #include "util/log.h"
@@ -34,6 +36,17 @@ struct caller {
 static struct ual_host *host;
 static struct ual_service service;
 static uint64_t now;
+
+/* The linker puts this in place of ual_recorder_start(), so that no input can write to a file. */
+typeof(ual_recorder_start) refuse_capture __asm__("__wrap_ual_recorder_start");
+
+int
+refuse_capture(struct ual_host *unused, const struct ual_recorder_config *config,
+	       struct ual_recorder **result, struct ual_error *error)
+{
+	(void)unused, (void)result;
+	return ual_error_set(error, -EROFS, "cannot create %s", config->path);
+}
 
 static void
 take_turns(void)

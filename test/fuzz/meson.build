@@ -22,7 +22,7 @@ foreach name : ['control', 'frames', 'pod', 'queues', 'tl']
   executable('fuzz_' + name, name + '.c',
     include_directories: [lib_include, test_include],
     link_with: lib_fuzzed,
-    link_args: '-fsanitize=fuzzer',
+    link_args: ['-fsanitize=fuzzer', '-Wl,--wrap=ual_recorder_start'],
     dependencies: lib_deps,
     build_by_default: false)
 endforeach

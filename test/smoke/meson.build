@@ -4,6 +4,7 @@ smoke_tests = [
   'arithmetic',
   'bench',
   'bench_coll',
+  'capture',
   'check',
   'cli',
   'control',
@@ -51,7 +52,7 @@ foreach name : smoke_tests
       files('test_@0@.py'.format(name))],
     env: {'UALPOD': ualpod.full_path(), 'PYTEST_DISABLE_PLUGIN_AUTOLOAD': '1'},
     depends: [ualpod, example_hello, add_driver, checked_load, reduce_driver, odd_port, man_pages,
-      plane_load],
+      plane_load, samples],
     suite: 'smoke', timeout: 600)
 endforeach
 

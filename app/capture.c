@@ -1,0 +1,173 @@
+/* ualpod capture start|stop|status: a running daemon's frames, in a pcap file. */
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "capture/recorder.h"
+#include "commands.h"
+#include "socket.h"
+
+/* What the subcommands share. */
+struct request {
+	const char *socket;
+	bool json;
+};
+
+/* clang-format off */
+#define DAEMON_OPTIONS(request) \
+	{"json", .flag = &(request).json, .help = "print the result as JSON"}, \
+	SOCKET_OPTION(&(request).socket)
+/* clang-format on */
+
+static void
+print(const json_t *capture)
+{
+	const char *state = ual_json_text(capture, "state");
+	uint64_t links = ual_json_number(capture, "links");
+
+	if (strcmp(state, "none") == 0) {
+		puts("no capture");
+		return;
+	}
+	printf("%s: %s, %" PRIu64 " link%s, %" PRIu64 " frames, %" PRIu64 " missed, %" PRIu64
+	       " bytes of at most %s\n",
+	       ual_json_text(capture, "path"), state, links, links == 1 ? "" : "s",
+	       ual_json_number(capture, "frames"), ual_json_number(capture, "missed"),
+	       ual_json_number(capture, "bytes"),
+	       ual_format_size(ual_json_number(capture, "max_bytes")).text);
+}
+
+static int
+call(const struct request *request, const char *method, json_t *params)
+{
+	json_t *result;
+	int status = socket_request(request->socket, method, params, &result);
+
+	if (status != CLI_DONE)
+		return status;
+	if (request->json)
+		status = cli_print_json(json_incref(result));
+	else
+		print(result);
+	if (strcmp(ual_json_text(result, "state"), "failed") == 0)
+		status = cli_fail(CLI_FAILED, "%s", ual_json_text(result, "error"));
+	json_decref(result);
+	return status;
+}
+
+static json_t *
+optional(const struct ual_ids *ids)
+{
+	return ids->count != 0 ? ual_json_ids(ids) : NULL;
+}
+
+static int
+start(const struct request *request, const struct ual_recorder_config *config)
+{
+	char directory[PATH_MAX];
+	json_t *path;
+
+	/* The daemon has a working directory of its own. */
+	if (config->path[0] == '/')
+		path = json_string(config->path);
+	else if (getcwd(directory, sizeof(directory)) != NULL)
+		path = json_sprintf("%s/%s", directory, config->path);
+	else
+		return cli_fail(CLI_FAILED, "cannot find the working directory: %s",
+				strerror(errno));
+	if (path == NULL)
+		return cli_usage_error("the file's path must be UTF-8");
+	return call(request, "capture.start",
+		    json_pack("{so sb so* so* sI sI}", "path", path, "overwrite", config->overwrite,
+			      "accelerators", optional(&config->accelerators), "planes",
+			      optional(&config->planes), "max_bytes", (json_int_t)config->max_bytes,
+			      "buffer_bytes", (json_int_t)config->buffer_bytes));
+}
+
+static int
+capture_start(int argc, char **argv)
+{
+	static const struct cli_usage usage = {
+		"Has a daemon write its links' frames to a pcap file, until 'capture stop' or\n"
+		"until the file reaches its cap.",
+		"ualpod capture start link.pcap --accelerators 1 --max-size 64M",
+	};
+	struct ual_recorder_config config = {.max_bytes = UAL_CAPTURE_DEFAULT_BYTES,
+					     .buffer_bytes = UAL_CAPTURE_DEFAULT_BUFFER};
+	struct request request = {0};
+	const struct cli_option options[] = {
+		{"FILE", .string = &config.path, .operand = true, .required = true,
+		 .help = "the file to create"},
+		{"accelerators", .ids = &config.accelerators, .max = UAL_MAX_ACCELERATORS - 1,
+		 .help = "the links of these accelerators; default: all"},
+		{"planes", .ids = &config.planes, .max = UAL_POD_MAX_PLANES - 1,
+		 .help = "on these planes; default: all"},
+		{"max-size", .size = &config.max_bytes, .min = UAL_CAPTURE_MIN_BYTES,
+		 .max = INT64_MAX, .help = "the file's cap; default 1GiB"},
+		{"buffer", .size = &config.buffer_bytes, .min = UAL_CAPTURE_MIN_BYTES,
+		 .max = UAL_CAPTURE_MAX_BUFFER,
+		 .help = "for each worker's frames on their way to the file; default 16MiB"},
+		{"overwrite", .flag = &config.overwrite, .help = "replace FILE if it exists"},
+		DAEMON_OPTIONS(request),
+		{0},
+	};
+	int status = cli_parse(argc, argv, &usage, options);
+
+	if (status == CLI_CONTINUE)
+		status = start(&request, &config);
+	ual_ids_free(&config.accelerators);
+	ual_ids_free(&config.planes);
+	return status;
+}
+
+static int
+call_plain(int argc, char **argv, const struct cli_usage *usage, const char *method)
+{
+	struct request request = {0};
+	const struct cli_option options[] = {DAEMON_OPTIONS(request), {0}};
+	int status = cli_parse(argc, argv, usage, options);
+
+	return status == CLI_CONTINUE ? call(&request, method, NULL) : status;
+}
+
+static int
+capture_stop(int argc, char **argv)
+{
+	static const struct cli_usage usage = {
+		"Ends the capture, and prints how many frames it recorded and missed.",
+		"ualpod capture stop",
+	};
+
+	return call_plain(argc, argv, &usage, "capture.stop");
+}
+
+static int
+capture_status(int argc, char **argv)
+{
+	static const struct cli_usage usage = {
+		"Prints the state of the running capture, or else of the last.",
+		"ualpod capture status --json",
+	};
+
+	return call_plain(argc, argv, &usage, "capture.status");
+}
+
+int
+cmd_capture(int argc, char **argv)
+{
+	static const struct cli_command commands[] = {
+		{"start", capture_start, "start writing frames to a file"},
+		{"stop", capture_stop, "finish the file"},
+		{"status", capture_status, "print what has been recorded and missed"},
+		{0},
+	};
+	static const struct cli_usage usage = {
+		"Records a running daemon's frames, for decode, tcpdump or Wireshark.",
+		"ualpod capture start pod.pcap\n"
+		"ualpod capture stop",
+	};
+
+	return cli_dispatch(argc, argv, &usage, commands);
+}
