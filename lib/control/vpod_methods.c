@@ -253,10 +253,11 @@ ual_method_vpod_delete(struct ual_call *call)
 	carry_out(call, &change, leave, "vpod_deleted");
 }
 
-/* Marks each accelerator that has a link end on this host which is not up. */
+/* Marks each accelerator that has a link end on this host which is neither up nor drained. */
 static bool
-find_unlinked(struct ual_host *host, bool unlinked[UAL_MAX_ACCELERATORS])
+find_unlinked(const struct ual_service *service, bool unlinked[UAL_MAX_ACCELERATORS])
 {
+	struct ual_host *host = service->host;
 	struct ual_link_status *links = calloc(host->link_count + 1, sizeof(*links));
 
 	if (links == NULL)
@@ -265,7 +266,7 @@ find_unlinked(struct ual_host *host, bool unlinked[UAL_MAX_ACCELERATORS])
 	for (unsigned int i = 0; i < host->link_count; i++) {
 		const struct ual_host_link *end = &host->links[i];
 
-		if (links[i].reason != NULL)
+		if (links[i].reason != NULL && !(service->drained_planes >> end->plane & 1))
 			unlinked[end->local != UAL_SWITCH_ID ? end->local : end->partner] = true;
 	}
 	free(links);
@@ -295,7 +296,7 @@ ual_method_vpod_list(struct ual_call *call)
 	const struct ual_vpod *vpod = NULL;
 	json_t *list, *unassigned;
 
-	if (!find_unlinked(service->host, unlinked))
+	if (!find_unlinked(service, unlinked))
 		return;
 	list = json_array();
 	while ((vpod = ual_vpods_next(&service->vpods, vpod)) != NULL)
