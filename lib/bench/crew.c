@@ -10,6 +10,8 @@
 #include "util/log.h"
 
 #define STREAM_DEPTH 16 /* Collectives in flight. */
+#define NAP (200 * UAL_US)
+#define PATIENCE (100 * UAL_MS)
 
 static int
 create_comm(struct ual_crew *crew, struct ual_member *member, const unsigned int *ids,
@@ -138,6 +140,8 @@ struct batch {
 	const struct ual_work *work;
 	uint64_t count;
 	enum ualpod_algorithm ran;
+	uint64_t first_failed; /* UINT64_MAX while no call has. */
+	bool timed_out;
 };
 
 static int
@@ -158,7 +162,7 @@ step(void *arg, unsigned int index, struct ual_error *error)
 	struct ual_member *member = &batch->crew->members[index];
 	uint64_t before = member->posted + member->completed;
 	struct ualpod_completion done[STREAM_DEPTH];
-	int result;
+	int result, status = 0;
 
 	for (; member->posted < ual_min(batch->count, member->completed + STREAM_DEPTH);
 	     member->posted++) {
@@ -169,26 +173,75 @@ step(void *arg, unsigned int index, struct ual_error *error)
 	result = ualpod_poll(member->dev, done, UAL_DIM(done));
 	if (result < 0)
 		return explain(member, result, error);
-	for (int i = 0; i < result; i++) {
-		if (done[i].status < 0)
-			return explain(member, done[i].status, error);
+	for (int i = 0; i < result; i++, member->completed++) {
 		batch->ran = (enum ualpod_algorithm)done[i].value;
-		member->completed++;
+		batch->timed_out |= done[i].status == -ETIMEDOUT;
+		if (done[i].status < 0 && batch->first_failed == UINT64_MAX) {
+			batch->first_failed = member->completed;
+			status = done[i].status;
+		}
 	}
+	if (status < 0)
+		return explain(member, status, error);
 	if (member->completed == batch->count)
 		return UAL_STEP_FINISHED;
 	return member->posted + member->completed != before ? UAL_STEP_PROGRESS : UAL_STEP_WAITING;
+}
+
+/*
+ * Posts that a failed batch left in the switch would fail the next run. So every rank goes on to
+ * the last call that any, here or on another host, can have made. If they are on several
+ * hosts, a time-out may mean that one has left, and then each call would wait as long again.
+ *
+ * A rank that lost its link may be waiting in a call that has failed on the others. One more call
+ * of theirs ends that.
+ */
+static void
+finish_calls(struct batch *batch)
+{
+	const struct ual_crew *crew = batch->crew;
+	const uint64_t deadline = ual_clock_now() + crew->team.timeout;
+	const bool alone = crew->team.local_count == crew->team.ids.count;
+	uint64_t moved_at = ual_clock_now();
+	struct ual_error ignored;
+
+	batch->count = ual_min(batch->count, batch->first_failed + STREAM_DEPTH);
+	for (unsigned int i = 0; i < crew->team.local_count; i++)
+		batch->count = ual_max(batch->count, crew->members[i].posted);
+	while ((alone || !batch->timed_out) && ual_clock_now() < deadline) {
+		unsigned int finished = 0;
+
+		for (unsigned int i = 0; i < crew->team.local_count; i++) {
+			int result = step(batch, i, &ignored);
+
+			if (result < 0)
+				return;
+			if (result == UAL_STEP_PROGRESS)
+				moved_at = ual_clock_now();
+			finished += result == UAL_STEP_FINISHED;
+		}
+		if (finished == crew->team.local_count)
+			return;
+		if (finished != 0 && ual_clock_now() - moved_at > PATIENCE)
+			batch->count++;
+		ual_clock_sleep(NAP);
+	}
 }
 
 static int
 run_batch(struct batch *batch, uint64_t count, struct ual_error *error)
 {
 	struct ual_crew *crew = batch->crew;
+	int result;
 
 	for (unsigned int i = 0; i < crew->team.local_count; i++)
 		crew->members[i].posted = crew->members[i].completed = 0;
 	batch->count = count;
-	return count != 0 ? ual_team_drive(&crew->team, step, batch, error) : 0;
+	batch->first_failed = UINT64_MAX;
+	result = count != 0 ? ual_team_drive(&crew->team, step, batch, error) : 0;
+	if (batch->first_failed != UINT64_MAX && batch->ran == UALPOD_ALGORITHM_SWITCH)
+		finish_calls(batch);
+	return result;
 }
 
 static void
