@@ -28,8 +28,9 @@ ual_plane_tell(const struct ual_port *port, const struct ual_plane_watcher *watc
 	const struct ual_plane *self = &port->service;
 	bool lost = self->failover && self->state != UAL_PLANE_IN_SERVICE;
 
-	set_bit(&watcher->notice->lost, port->plane, lost);
 	set_bit(&watcher->notice->unfit, port->plane, lost || self->drained);
+	set_bit(&watcher->notice->lost, port->plane, lost);
+	set_bit(&watcher->notice->down, port->plane, lost && self->state != UAL_PLANE_RETURNING);
 }
 
 static void

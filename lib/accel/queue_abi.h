@@ -79,6 +79,7 @@ struct ual_cqe {
 struct ual_plane_notice {
 	_Atomic uint64_t unfit; /**< Lost or drained: new operations should avoid it. */
 	_Atomic uint64_t lost;  /**< Its link is down, or has only just returned. */
+	_Atomic uint64_t down;  /**< Its link is down. */
 };
 
 struct ual_queue_pair {

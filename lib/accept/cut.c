@@ -367,31 +367,6 @@ judge(const struct cut *cut, json_t *section, struct ual_error *error)
 	return result;
 }
 
-static bool
-plane_is_returning(const struct cut *cut)
-{
-	json_t *answer = NULL, *planes;
-	bool returning;
-
-	ual_control_call(cut->team.control, "plane.list", NULL, &answer, NULL);
-	planes = json_object_get(answer, "planes");
-	returning = json_array_size(planes) > 1 &&
-		    strcmp(ual_json_text(json_array_get(planes, UAL_INJECTOR_PLANE), "state"),
-			   "returning") == 0;
-	json_decref(answer);
-	return returning;
-}
-
-/* A collective may time out while only the victim avoids the plane (doc/planes.md). */
-static void
-await_plane(const struct cut *cut)
-{
-	uint64_t deadline = ual_clock_now() + cut->team.timeout;
-
-	while (cut->victim != NULL && plane_is_returning(cut) && ual_clock_now() < deadline)
-		ual_clock_sleep(10 * UAL_MS);
-}
-
 static int
 run(struct cut *cut, json_t *section, struct ual_error *error)
 {
@@ -400,10 +375,8 @@ run(struct cut *cut, json_t *section, struct ual_error *error)
 	if (result == 0)
 		result = drive(cut, error);
 	result = ual_injector_close(&cut->injector, result, error);
-	if (result == 0) {
-		await_plane(cut);
+	if (result == 0)
 		result = gather(cut, error);
-	}
 	return result == 0 ? judge(cut, section, error) : result;
 }
 

@@ -37,11 +37,12 @@ struct ual_jobs {
 	uint64_t count; /**< 0 until the call has been planned. */
 	uint64_t staged, posted, ended, copied;
 	struct ual_stage *stage[2]; /**< By the job's parity. */
-	unsigned int open;          /**< Posts. */
-	int outcome;                /**< The first failure among them. */
+	unsigned int open;          /**< Slices. */
+	int outcome;                /**< The first failure among the posts. */
 	bool stages_send, stages_recv;
-	bool voting;  /**< The open post is the barrier that follows slices. */
-	bool starved; /**< There was no room to stage ahead. */
+	bool voting;       /**< The barrier that follows slices has been posted. */
+	bool barrier_open; /**< And not yet answered. */
+	bool starved;      /**< There was no room to stage ahead. */
 
 	/* Of the job that was posted last. */
 	unsigned int lowest_plane;
@@ -50,6 +51,7 @@ struct ual_jobs {
 	bool heard;     /**< A switch has answered one of them. */
 	bool vetoed;    /**< A rank voted against them, so none has moved any data. */
 	bool electing;
+	bool elected; /**< The election is over, and `outcome` is its result. */
 };
 
 /** How far the ranks have come in choosing planes. Sets of planes have a bit for each. */
@@ -146,7 +148,7 @@ int ual_comm_enqueue(struct ual_coll *call, unsigned int flags, void *context);
 void ual_comm_post(struct ualpod_comm *comm, struct ual_sqe sqe, ual_op_done_fn *done,
 		   void *context);
 
-/** ual_comm_post() of a job to the communicator's group. On a lost plane it fails at once. */
+/** ual_comm_post() of a job to the communicator's group. With the link down it fails at once. */
 void ual_comm_post_job(struct ualpod_comm *comm, unsigned int plane, struct ual_job_descriptor job,
 		       ual_op_done_fn *done, void *context);
 

@@ -5,7 +5,7 @@
  * avoids. A rank that loses an answer with its link may have chosen differently, so a check asks
  * whether any has, and if so the poll is repeated. Each other plane is then proposed in a barrier
  * on the planes that answered: one on that plane itself could wait for a rank that still thinks it
- * lost.
+ * down.
  */
 #include "client/comm.h"
 
@@ -55,11 +55,13 @@ start_poll(struct ualpod_comm *comm)
 {
 	struct ual_election *election = &comm->election;
 	const struct ualpod *dev = comm->dev;
+	/* The others wait for us on a plane that is returning, even if we lost an answer there. */
+	const uint64_t silent =
+		ual_client_down_planes(dev) | (election->lost & ~ual_client_lost_planes(dev));
 
 	election->stage = UAL_ELECTION_POLL;
 	election->against = ual_client_avoided_planes(dev) | election->lost;
-	ask(comm, election->polled & ~(ual_client_lost_planes(dev) | election->lost),
-	    election->against);
+	ask(comm, election->polled & ~silent, election->against);
 }
 
 void

@@ -118,13 +118,22 @@ ual_client_is_member(const struct ualpod *dev, unsigned int id)
 	return id < UAL_MAX_ACCELERATORS && dev->members[id / 64] >> id % 64 & 1;
 }
 
-/** The planes on which nothing can be expected to work. With no other left, all are tried. */
+/** The planes on which nothing can work. With no other left, all are tried. */
+static inline uint64_t
+ual_client_down_planes(const struct ualpod *dev)
+{
+	uint64_t down = atomic_load(&dev->pairs->notice.down) & dev->all_planes;
+
+	return down != dev->all_planes ? down : 0;
+}
+
+/** Those too where the peers' links may not be back yet, if any other is left. */
 static inline uint64_t
 ual_client_lost_planes(const struct ualpod *dev)
 {
 	uint64_t lost = atomic_load(&dev->pairs->notice.lost) & dev->all_planes;
 
-	return lost != dev->all_planes ? lost : 0;
+	return lost != dev->all_planes ? lost : ual_client_down_planes(dev);
 }
 
 /** The planes that new operations should avoid. A drained one is used if no other is left. */

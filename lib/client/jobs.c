@@ -217,16 +217,35 @@ stage_next(struct ual_coll *call, bool first)
 }
 
 static void
-on_answer(struct ualpod *dev, void *context, int status, uint64_t value)
+note_status(struct ual_jobs *jobs, int status)
+{
+	if (jobs->outcome == 0)
+		jobs->outcome = status == UALPOD_ERROR_CMPTO ? -ETIMEDOUT : status;
+}
+
+static void
+on_slice(struct ualpod *dev, void *context, int status, uint64_t value)
 {
 	struct ual_jobs *jobs = context;
 
 	(void)value;
 	jobs->open--;
+	if (jobs->vetoed)
+		return;
 	jobs->heard |= status != UALPOD_ERROR_LINK_DOWN;
-	jobs->vetoed |= status == UALPOD_ERROR_PEER_FAILED && !jobs->voting && dev->planes > 1;
-	if (jobs->outcome == 0)
-		jobs->outcome = status == UALPOD_ERROR_CMPTO ? -ETIMEDOUT : status;
+	jobs->vetoed = status == UALPOD_ERROR_PEER_FAILED && dev->planes > 1;
+	note_status(jobs, status);
+}
+
+static void
+on_barrier(struct ualpod *dev, void *context, int status, uint64_t value)
+{
+	struct ual_jobs *jobs = context;
+
+	(void)dev;
+	(void)value;
+	jobs->barrier_open = false;
+	note_status(jobs, status);
 }
 
 /* With several planes a job has two numbers: its slices', and then its barrier's. */
@@ -237,13 +256,6 @@ seq_of(const struct ual_coll *call, uint64_t job)
 
 	return comm->seq_offset - (job > 0 ? SEQ_GAP / 2 : 0) +
 	       (call->number + job) * (comm->dev->planes > 1 ? 2 : 1);
-}
-
-static void
-post(struct ual_coll *call, unsigned int plane, struct ual_job_descriptor job)
-{
-	call->jobs.open++;
-	ual_comm_post_job(call->comm, plane, job, on_answer, &call->jobs);
 }
 
 static struct ual_job_descriptor
@@ -293,7 +305,8 @@ post_next(struct ual_coll *call)
 		job.bytes = ual_job_slice_start(bytes, slice + 1, slices) - start;
 		job.src = src != NULL ? src - dev->memory + start : 0;
 		job.dst = dst != NULL ? dst - dev->memory + start : 0;
-		post(call, __builtin_ctzll(planes), job);
+		jobs->open++;
+		ual_comm_post_job(call->comm, __builtin_ctzll(planes), job, on_slice, jobs);
 	}
 	jobs->posted++;
 	return true;
@@ -325,15 +338,15 @@ static void
 post_barrier(struct ual_coll *call)
 {
 	struct ual_jobs *jobs = &call->jobs;
+	struct ual_job_descriptor job = {.kind = UAL_JOB_BARRIER,
+					 .seq = seq_of(call, jobs->ended) + 1};
 
 	jobs->vetoed |= jobs->objecting && !jobs->heard;
 	if (jobs->vetoed)
 		jobs->outcome = 0;
-	jobs->voting = true;
-	post(call, jobs->lowest_plane,
-	     (struct ual_job_descriptor){.kind = UAL_JOB_BARRIER,
-					 .vote = (jobs->vetoed ? call->status : jobs->outcome) != 0,
-					 .seq = seq_of(call, jobs->ended) + 1});
+	job.vote = (jobs->vetoed ? call->status : jobs->outcome) != 0;
+	jobs->voting = jobs->barrier_open = true;
+	ual_comm_post_job(call->comm, jobs->lowest_plane, job, on_barrier, jobs);
 }
 
 /* Chooses planes for a job that was vetoed. Returns 0 when it may be posted again. */
@@ -356,13 +369,18 @@ elect(struct ual_coll *call)
 	return ret;
 }
 
-/* A barrier after slices that timed out would only wait as long again for the same rank. */
+/*
+ * A barrier after slices that timed out would only wait as long again for the same rank.
+ *
+ * One veto is enough to go on. Another slice may be waiting for a rank that came while its link was
+ * down, and only that rank's next post on the plane ends it.
+ */
 static bool
 take_answers(struct ual_coll *call)
 {
 	struct ual_jobs *jobs = &call->jobs;
 
-	if (jobs->ended == jobs->posted || jobs->open != 0)
+	if (jobs->ended == jobs->posted || jobs->barrier_open || (jobs->open != 0 && !jobs->vetoed))
 		return false;
 	if (!jobs->voting && call->comm->dev->planes > 1 &&
 	    (jobs->vetoed || jobs->outcome != -ETIMEDOUT)) {
@@ -370,11 +388,14 @@ take_answers(struct ual_coll *call)
 		return true;
 	}
 	if (ual_unlikely(jobs->vetoed)) {
-		int ret = elect(call);
+		int ret = jobs->elected ? jobs->outcome : elect(call);
 
 		if (ret == -EINPROGRESS)
 			return false;
 		jobs->outcome = ret;
+		jobs->elected = jobs->open != 0;
+		if (jobs->elected)
+			return false;
 		if (ret == 0) {
 			jobs->voting = false;
 			jobs->posted--;

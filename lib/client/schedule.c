@@ -62,7 +62,7 @@ ual_comm_post_job(struct ualpod_comm *comm, unsigned int plane, struct ual_job_d
 		  ual_op_done_fn *done, void *context)
 {
 	job.version = UAL_JOB_VERSION;
-	if (ual_unlikely(ual_client_lost_planes(comm->dev) >> plane & 1))
+	if (ual_unlikely(ual_client_down_planes(comm->dev) >> plane & 1))
 		done(comm->dev, context, UALPOD_ERROR_LINK_DOWN, 0);
 	else
 		ual_comm_post(comm,

@@ -40,6 +40,7 @@ add_driver = executable('add_driver', 'add_driver.c', dependencies: lib_ual)
 reduce_driver = executable('reduce_driver', 'reduce_driver.c', dependencies: lib_ual)
 checked_load = executable('checked_load', 'checked_load.c', dependencies: lib_ual)
 plane_load = executable('plane_load', 'plane_load.c', dependencies: libualpod_dep)
+plane_steps = executable('plane_steps', 'plane_steps.c', dependencies: libualpod_dep)
 odd_port = shared_module('odd_port', 'odd_port.c',
   dependencies: dpdk.partial_dependency(compile_args: true, includes: true))
 
@@ -52,7 +53,7 @@ foreach name : smoke_tests
       files('test_@0@.py'.format(name))],
     env: {'UALPOD': ualpod.full_path(), 'PYTEST_DISABLE_PLUGIN_AUTOLOAD': '1'},
     depends: [ualpod, example_hello, add_driver, checked_load, reduce_driver, odd_port, man_pages,
-      plane_load, samples],
+      plane_load, plane_steps, samples],
     suite: 'smoke', timeout: 600)
 endforeach
 

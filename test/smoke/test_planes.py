@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from harness import BUILD_DIR, TIMEOUT, environment, wait_for
+from harness import BUILD_DIR, TIMEOUT, at_once, environment, wait_for
 
 HOST_OF = ("a", "a", "b")
 
@@ -128,6 +128,132 @@ def test_a_plane_is_drained_replaced_and_restored_with_no_failure(pod):
         pod.wait_used(plane)
     pod.end_load()
     assert pod.failures() == [0, 0, 0], pod.errors.read_text()
+
+
+class Steps:
+    """Three accelerators that do as they are told; see plane_steps.c."""
+
+    def __init__(self, daemon):
+        self.process = subprocess.Popen(
+            [BUILD_DIR / "test/smoke/plane_steps"], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+            bufsize=0, env=environment({"UALPOD_SOCKET": daemon.socket}))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.process.kill()
+        self.process.communicate()
+
+    def do(self, steps):
+        for step in steps:
+            self.process.stdin.write(step.encode())
+            assert self.process.stdout.read(1) == b".", f"step {step} of {steps}"
+
+
+def start_one_host(ualpod, planes, link="1s"):
+    """Its collective time-out is too long for any test to wait out."""
+    daemon = ualpod.start(f"""
+planes: {planes}
+timeouts: {{link: {link}, transaction: 20s, collective: 600s}}
+hosts:
+  a: {{switch_planes: 0-{planes - 1}, accelerators: 0-2}}
+""")
+    daemon.wait_links()
+    return daemon
+
+
+def state(daemon, plane):
+    return daemon.json("plane", "list")["planes"][plane]["state"]
+
+
+def cut(daemon, plane):
+    daemon.run("fault", "set", "--accelerators", 0, "--planes", plane, "--down")
+    wait_for(lambda: state(daemon, plane) == "down", "the link to go down")
+
+
+def mend(daemon):
+    daemon.run("fault", "clear")
+    daemon.wait_links()
+
+
+@pytest.mark.parametrize("plane", [0, 1])
+@pytest.mark.parametrize("early, late", [("", "012"), ("0", "12"), ("01", "2"), ("1", "02")])
+def test_a_collective_succeeds_across_the_reset_of_one_link(ualpod, plane, early, late):
+    daemon = start_one_host(ualpod, 2, link="10s")
+    with Steps(daemon) as steps:
+        steps.do("012w")
+        cut(daemon, plane)
+        steps.do(early)
+        mend(daemon)
+        steps.do(late + "w012w")
+
+
+def test_an_idle_communicator_works_just_after_a_switch_is_replaced(ualpod):
+    port = f'"memif:{ualpod.path("memif")}"'
+    other = f'"memif:{ualpod.path("memif")}"'
+    text = f"""
+planes: 2
+timeouts: {{link: 1s, transaction: 20s, collective: 600s}}
+hosts:
+  s0: {{port: {other}, switch_planes: [0]}}
+  s1: {{port: {port}, switch_planes: [1]}}
+  a: {{ports: [{other}, {port}], accelerators: 0-2}}
+"""
+    _, switch, node = (ualpod.start(text, name) for name in ("s0", "s1", "a"))
+    node.wait_links()
+    with Steps(node) as steps:
+        steps.do("012w")
+        node.run("plane", "drain", 1)
+        switch.kill()
+        ualpod.start(text, "s1").wait_links()
+        node.run("plane", "restore", 1)
+        steps.do("012w")
+        wait_for(lambda: state(node, 1) == "in_service", "the plane to return")
+        steps.do("012w")
+
+
+def test_fences_and_signals_keep_their_order_when_the_planes_change(ualpod):
+    daemon = start_one_host(ualpod, 3)
+    # Pages on this plane arrive long after a flag that did not wait for them.
+    daemon.run("fault", "set", "--accelerators", 0, "--planes", 2, "--delay", "5ms")
+    with Steps(daemon) as steps:
+        for change in ("drain", 0), ("drain", 1), ("restore", 0), ("restore", 1):
+            steps.do("sfs")
+            daemon.run("plane", *change)
+            steps.do("sfsfw")
+
+
+@pytest.mark.parametrize("planes", [1, 2])
+@pytest.mark.parametrize("fault", [("--poison", 0.05), ("--down", "--for", "50ms")])
+def test_a_benchmark_that_fails_leaves_no_post_behind(ualpod, planes, fault):
+    daemon = start_one_host(ualpod, planes)
+    bench = ["bench", "allreduce", "--algo", "switch", "-b", "64K", "-e", "64K", "-n", 2]
+
+    def posts():
+        return sum(link["counters"].get("posts", 0) for link in daemon.json("status")["links"])
+
+    def disturb():
+        wait_for(lambda: posts() > 100, "the benchmark to start")
+        daemon.run("fault", "set", "--accelerators", 0, *fault)
+
+    failed, _ = at_once(lambda: daemon.run(*bench, "-w", 1000000, status=1), disturb)
+    assert "a collective failed" in failed.stderr
+    mend(daemon)
+    daemon.run(*bench)
+
+
+def test_virtual_pods_are_ready_without_a_drained_plane(ualpod):
+    daemon = start_one_host(ualpod, 2)
+
+    def ready(*command):
+        return [vpod["ready"] for vpod in daemon.json("vpod", *command)["hosts"][0]["virtual_pods"]]
+
+    cut(daemon, 1)
+    assert ready("list") == [False]
+    daemon.run("plane", "drain", 1)
+    daemon.run("vpod", "remove", "default", "0-1")
+    assert ready("create", "blue", "0-1", "--wait", f"{TIMEOUT // 2}s") == [True, True]
 
 
 def test_commands_can_be_repeated_and_refuse_a_plane_that_does_not_exist(ualpod):
