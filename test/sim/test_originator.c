@@ -351,6 +351,7 @@ Test(originator, any_descriptor_completes)
 		op.sqe.atomic %= 11;
 		op.sqe.size %= 9;
 		op.sqe.peer = op.sqe.peer % 3 * 2;
+		op.sqe.avoid = round % 16 == 0 ? awkward(&random) : 0;
 		for (unsigned int i = 0; i < UAL_DIM(words); i++)
 			*words[i] = awkward(&random);
 		good += sim_do(accel, op.sqe) == UAL_STATUS_OKAY;
