@@ -25,6 +25,7 @@ subdir('pmd')
 subdir('app')
 subdir('doc/examples')
 subdir('scripts/packaging')
+subdir('scripts/wireshark')
 if get_option('tests')
   subdir('test')
 endif

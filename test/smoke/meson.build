@@ -28,6 +28,7 @@ smoke_tests = [
   'tenants',
   'top',
   'transfer',
+  'wireshark',
   'workers',
 ]
 
