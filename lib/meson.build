@@ -10,6 +10,7 @@ foreach dir : [
   'carrier',
   'collective',
   'client', # Shares sources with collective.
+  'conform',
   'control',
   'dl',
   'doctor',

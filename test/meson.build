@@ -10,5 +10,6 @@ test_include = include_directories('.')
 
 subdir('unit')
 subdir('sim')
+subdir('conform')
 subdir('smoke')
 subdir('fuzz')

@@ -97,13 +97,15 @@ struct ual_tester_controls {
 	bool hold_credits[UAL_TL_CLASSES];
 	bool may_fall; /**< Otherwise the case fails if the link goes down. */
 	bool mute;     /**< The link sends no frame by itself. */
+	bool single_flits; /**< One flit a frame. */
+	bool ignore_channel; /**< Hand-built TL flits go even while channel 0 is offline. */
 	unsigned int idle_slots; /**< As for ual_dl_pack(). */
 	/** Sees each frame that the link is about to send, and may change it. False loses it. */
 	bool (*on_send)(struct ual_tester_link *link, struct ual_carrier_header *header,
 			uint8_t *flits);
 	/** Sees each frame that has arrived and been recorded. False loses it. */
 	bool (*on_receive)(struct ual_tester_link *link, const struct ual_carrier_header *header,
-			   const uint8_t *flits);
+			   const struct ual_seen_dl_flit *flits);
 	unsigned int count; /**< For those two to use. */
 };
 
@@ -125,8 +127,8 @@ struct ual_tester_link {
 	/* Private. */
 	unsigned int credited[UAL_TL_CLASSES]; /**< Those seen whose credits have been returned. */
 	struct ual_dl_words words;             /**< Hand-built, and yet to be sent. */
-	struct ual_tl_stream by_hand;          /**< Likewise. */
-	bool building;
+	struct ual_tl_stream outbox; /**< TL flits on their way to the DL. */
+	bool building; /**< The case has the outbox. */
 	struct ual_tl shadow; /**< Reads hand-built flits as the device will. */
 	uint64_t shadow_counters[UAL_LINK_COUNTER_COUNT];
 };
@@ -137,6 +139,7 @@ struct ual_tester {
 	uint64_t now;
 	uint64_t patience; /**< How long to wait for what must happen. */
 	uint64_t random;   /**< For ual_random(). */
+	unsigned int bad_frames; /**< In this case: those that broke the rules of the frame. */
 	unsigned int link_count;
 	struct ual_tester_link links[UAL_TESTER_IDS];
 
@@ -222,8 +225,9 @@ void ual_tester_return_credits(struct ual_tester_link *link, enum ual_tl_class c
 			       unsigned int count);
 
 /**
- * Sends a request of the tester's own choosing through the device, or to it, and checks its answer.
- * It shows that the link's TL is in step.
+ * Shows that the link's TL is in step: writes a block through the device or to it, with tag 2047,
+ * and checks the outcome. Through a switch it uses the next link, which it brings up if need be.
+ * All earlier transactions must have been taken.
  */
 void ual_tester_ping(struct ual_tester_link *link);
 

@@ -1,0 +1,27 @@
+/* The list of all cases. */
+#include "conform/case.h"
+
+static const struct ual_case *const tables[] = {
+	ual_carrier_cases,
+};
+
+const struct ual_case *
+ual_case_at(unsigned int index)
+{
+	for (unsigned int table = 0; table < UAL_DIM(tables); table++)
+		for (const struct ual_case *each = tables[table]; each->name != NULL; each++)
+			if (index-- == 0)
+				return each;
+	return NULL;
+}
+
+const struct ual_case *
+ual_case_find(const char *name)
+{
+	const struct ual_case *each;
+
+	for (unsigned int i = 0; (each = ual_case_at(i)) != NULL; i++)
+		if (strcmp(each->name, name) == 0)
+			break;
+	return each;
+}

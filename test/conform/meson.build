@@ -1,0 +1,8 @@
+# The rig stands between the device's TL and its link, where the linker puts it.
+test('conform_cases',
+  executable('test_conform',
+    'rig.c',
+    'test_product.c',
+    link_args: '-Wl,--wrap=ual_tl_receive,--wrap=ual_tl_transmit',
+    include_directories: test_include, dependencies: [lib_ual, criterion]),
+  suite: 'sim', timeout: 600)
