@@ -8,6 +8,7 @@
 --   blind     flits were decoded while joining, so a replay cannot be told from new flits
 --   missed    the receiver has acknowledged more than that, so no replay will come
 --   partial   the start of an unfinished TL flit, with its `marks`; nil if unknown
+--   busy      the latest flit was not a NOP, so the next is unlikely to open a burst
 --   uart      data words that a UART Transport message still owes
 
 local FLIT, HEADER_AT, CRC_AT = 640, 624, 636
@@ -187,7 +188,7 @@ return function(view, tl)
 
 	-- `count` flits went by that cannot be read.
 	function dl.skip(state, count)
-		state.in_step, state.joining = false, false
+		state.in_step, state.joining, state.busy = false, false, true
 		if count > WINDOW or not state.decoded then
 			forget(state)
 		end
@@ -219,7 +220,7 @@ return function(view, tl)
 		return view.read(SEGMENT_HEADER, flit:sub(segment.header + 1, segment.header + 1))
 	end
 
-	-- Whether this flit reads as a whole burst, with no carry-over and no data owed before it.
+	-- Whether this flit reads as the start of a burst, with no carry-over and no data owed before it.
 	local function opens_burst(frame, flit)
 		local trial, out = {partial = ""}, {}
 		for _, segment in ipairs(SEGMENTS) do
@@ -227,7 +228,7 @@ return function(view, tl)
 				return false
 			end
 		end
-		return tl.is_burst(out, frame.authenticated)
+		return tl.opens_burst(out, frame.authenticated, not frame.state.busy)
 	end
 
 	local function show_payload(frame, flit, range, tree, out)
@@ -358,6 +359,7 @@ return function(view, tl)
 				else
 					nops = nops + 1
 				end
+				state.busy = header.payload == 1
 			end
 		end
 

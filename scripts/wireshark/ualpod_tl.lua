@@ -234,17 +234,24 @@ return function(view)
 		return upper and {lower, upper}, problem
 	end
 
-	-- Whether the flits up to the first pause are legal with nothing owed before or after them.
-	function tl.is_burst(flits, authenticated)
-		local trial = {owed = {}, taken = 0}
+	-- Whether the flits are legal with nothing owed before them, nor at their first pause. Without
+	-- a pause, they must follow a rest and hold likely fields: floating-point data passes for CRSP1.
+	function tl.opens_burst(flits, authenticated, rested)
+		local trial, likely = {owed = {}, taken = 0}, false
 		for _, flit in ipairs(flits) do
 			if flit.pause then
 				return #trial.owed == trial.taken
-			elseif not take_flit(trial, flit, authenticated) then
+			end
+			local roles = take_flit(trial, flit, authenticated)
+			if not roles then
 				return false
 			end
+			for _, field in ipairs(roles[1].fields or {}) do
+				likely = likely or field.ftype ~= FC
+				rested = rested and field.ftype ~= CRSP1 and (not field.cmd or COMMANDS[field.cmd])
+			end
 		end
-		return false
+		return rested and likely
 	end
 
 	-- Whether the capture has every request and response of this link so far.

@@ -291,6 +291,13 @@ def test_fec_on_a_running_link(ualpod):
     assert any(line["kind"] == "request" for line in transactions(frames))
 
 
+def test_a_burst_on_an_idle_link_is_followed_from_its_first_flit(ualpod):
+    frames = read_pcap(SAMPLES["replay"])
+    first = next(n for n, frame in enumerate(frames) if frame[15] == 3 and frame[16] == 2)
+    seen = transactions(dissect(ualpod, write_pcap(ualpod, frames[first:])))
+    assert [line["addr"] for line in seen if line["from"] == 0] == [*range(0x1000, 0x1800, 0x100)]
+
+
 def test_the_installed_files_load_as_a_plugin(ualpod):
     plan = json.loads((BUILD_DIR / "meson-info/intro-installed.json").read_text())
     home = ualpod.path("home")
