@@ -8,6 +8,7 @@ app_sources = files(
   'capture.c',
   'check.c',
   'cli.c',
+  'decode.c',
   'demo.c',
   'doctor.c',
   'events.c',

@@ -12,6 +12,7 @@ foreach dir : [
   'client', # Shares sources with collective.
   'conform',
   'control',
+  'decode',
   'dl',
   'doctor',
   'engine',

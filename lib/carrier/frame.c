@@ -143,7 +143,7 @@ drop(enum ual_iface_counter *cause, enum ual_iface_counter counter)
 	return false;
 }
 
-static bool
+static ual_always_inline bool
 parse_carrier(const struct ual_encapsulation *encapsulation, const uint8_t *bytes, size_t length,
 	      struct ual_frame *frame, enum ual_iface_counter *cause)
 {
@@ -243,6 +243,13 @@ ual_frame_parse(const struct ual_encapsulation *encapsulation, const uint8_t *by
 	memcpy(frame->from.mac, bytes + ETH_ALEN, ETH_ALEN);
 	frame->length = length;
 	return parse_carrier(encapsulation, bytes + at, end - at, frame, cause);
+}
+
+bool
+ual_frame_parse_payload(const struct ual_encapsulation *encapsulation, const uint8_t *bytes,
+			size_t length, struct ual_frame *frame, enum ual_iface_counter *cause)
+{
+	return parse_carrier(encapsulation, bytes, length, frame, cause);
 }
 
 int

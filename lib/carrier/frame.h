@@ -100,6 +100,10 @@ unsigned int ual_frame_units(const struct ual_encapsulation *encapsulation, unsi
 bool ual_frame_parse(const struct ual_encapsulation *encapsulation, const uint8_t *bytes,
 		     size_t length, struct ual_frame *frame, enum ual_iface_counter *cause);
 
+/** Likewise from the carrier header on. It reads no unit, and leaves `from` and `length` alone. */
+bool ual_frame_parse_payload(const struct ual_encapsulation *encapsulation, const uint8_t *bytes,
+			     size_t length, struct ual_frame *frame, enum ual_iface_counter *cause);
+
 /** Writes the headers in front of flits that are already in place, and with FEC turns those into
  * codewords. Returns the frame's length. */
 size_t ual_frame_finish(const struct ual_encapsulation *encapsulation, const struct ual_address *to,

@@ -23,6 +23,7 @@
 
 #define UAL_MAC_BYTES 6
 #define UAL_DEFAULT_ETHERTYPE 0x88b5
+#define UAL_DEFAULT_UDP_PORT 34997
 
 /** The smallest MTU that holds a flit, and the largest that is of use. */
 #define UAL_MIN_MTU 664

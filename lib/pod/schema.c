@@ -13,7 +13,6 @@
 #define MAX_HOSTS (UAL_MAX_ACCELERATORS + UAL_POD_MAX_PLANES)
 #define MAX_VLAN 4094
 #define MIN_ETHERTYPE 0x600 /* Smaller values are lengths. */
-#define DEFAULT_UDP_PORT 34997
 
 const char *const ual_encapsulation_names[] = {"ethernet", "udp", NULL};
 const char *const ual_recovery_names[] = {"auto", "spec", NULL};
@@ -341,7 +340,7 @@ read_settings(struct ual_reader *reader)
 	pod->pod_id = 1;
 	pod->planes = 1;
 	pod->ethertype = UAL_DEFAULT_ETHERTYPE;
-	pod->udp_port = DEFAULT_UDP_PORT;
+	pod->udp_port = UAL_DEFAULT_UDP_PORT;
 	pod->memory = 256 * MIB;
 	ret = ual_read_fields(reader, reader->root, "the pod file", fields);
 	pod->mtu = (unsigned int)ual_min(pod->mtu, UAL_MAX_MTU);

@@ -8,6 +8,7 @@ smoke_tests = [
   'check',
   'cli',
   'control',
+  'decode',
   'docs',
   'doctor',
   'faults',

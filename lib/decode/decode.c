@@ -1,0 +1,194 @@
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include "decode/show.h"
+
+#define MAX_NOTES 20
+
+/* The fields of two control half-flits can wait for data at once. */
+#define RECORDS_PER_FLOW (2 * UAL_CONTROL_SECTORS + 1)
+
+void
+ual_decode_note(struct ual_decoder *decoder, const struct ual_flow *flow, const char *format, ...)
+{
+	FILE *notes = decoder->config.notes;
+	va_list args;
+
+	if (flow != NULL && ++decoder->notes > MAX_NOTES) {
+		if (decoder->notes == MAX_NOTES + 1)
+			fputs("note: further losses are only counted\n", notes);
+		return;
+	}
+	fputs("note: ", notes);
+	if (flow != NULL)
+		fprintf(notes, "frame %" PRIu64 ", %s: ", decoder->place.frame, flow->label);
+	va_start(args, format);
+	vfprintf(notes, format, args);
+	va_end(args);
+	fputc('\n', notes);
+}
+
+void
+ual_decode_violation(struct ual_decoder *decoder, const struct ual_flow *flow,
+		     const struct ual_place *place, unsigned int rule, const char *format, ...)
+{
+	struct ual_violation violation = {.place = *place, .rule = rule};
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(violation.detail, sizeof(violation.detail), format, args);
+	va_end(args);
+	decoder->violations++;
+	ual_show_violation(decoder, flow, &violation);
+}
+
+void
+ual_decode_suspect(struct ual_flow *flow, const struct ual_place *place, unsigned int rule,
+		   const char *format, ...)
+{
+	struct ual_violation *violation;
+	va_list args;
+
+	if (flow->suspicion_count == UAL_MAX_SUSPICIONS)
+		return;
+	violation = &flow->suspicions[flow->suspicion_count++];
+	violation->place = *place;
+	violation->rule = rule;
+	va_start(args, format);
+	vsnprintf(violation->detail, sizeof(violation->detail), format, args);
+	va_end(args);
+}
+
+void
+ual_decode_confirm(struct ual_decoder *decoder, struct ual_flow *flow)
+{
+	for (unsigned int i = 0; i < flow->suspicion_count; i++)
+		ual_show_violation(decoder, flow, &flow->suspicions[i]);
+	decoder->violations += flow->suspicion_count;
+	flow->suspicion_count = 0;
+}
+
+void *
+ual_decode_alloc(struct ual_decoder *decoder, size_t bytes)
+{
+	void *memory = calloc(1, bytes);
+
+	decoder->out_of_memory |= memory == NULL;
+	return memory;
+}
+
+static void
+destroy(struct ual_decoder *decoder)
+{
+	for (struct ual_flow *flow = decoder->flows, *next; flow != NULL; flow = next) {
+		next = flow->next;
+		free(flow->held);
+		free(flow->hunt);
+		free(flow);
+	}
+	ual_transactions_fini(decoder);
+	ual_pool_fini(&decoder->records);
+	ual_unreserve(decoder, sizeof(*decoder));
+}
+
+static struct ual_decoder *
+create(const struct ual_decode_config *config)
+{
+	struct ual_decoder *decoder = ual_reserve(sizeof(*decoder));
+
+	if (decoder == NULL)
+		return NULL;
+	decoder->config = *config;
+	decoder->last_flow = &decoder->flows;
+	if (ual_transactions_init(decoder) < 0 ||
+	    ual_pool_init(&decoder->records, sizeof(struct ual_record),
+			  (size_t)UAL_MAX_FLOWS * RECORDS_PER_FLOW) < 0) {
+		destroy(decoder);
+		return NULL;
+	}
+	return decoder;
+}
+
+static void
+finish(struct ual_decoder *decoder)
+{
+	uint64_t unknown = 0, undecoded = 0, partial = 0;
+
+	for (struct ual_flow *flow = decoder->flows; flow != NULL; flow = flow->next)
+		ual_frames_end(decoder, flow);
+	for (struct ual_flow *flow = decoder->flows; flow != NULL; flow = flow->next) {
+		ual_decode_confirm(decoder, flow);
+		unknown += flow->counts.unknown_addresses;
+		undecoded += flow->counts.undecoded_tl_flits;
+		partial += flow->life.spoke && (!ual_flow_whole(flow) || flow->counts.losses > 0);
+	}
+	if (decoder->cut > 0)
+		ual_decode_note(decoder, NULL,
+				"%" PRIu64 " frames were cut by the snap length; capture with -s 0",
+				decoder->cut);
+	if (undecoded > 0)
+		ual_decode_note(decoder, NULL,
+				"%" PRIu64
+				" TL flits were skipped: control could not be told from data",
+				undecoded);
+	if (unknown > 0)
+		ual_decode_note(decoder, NULL,
+				"%" PRIu64 " compressed addresses could not be expanded", unknown);
+	if (partial > 0)
+		ual_decode_note(decoder, NULL,
+				"%" PRIu64
+				" link directions were not seen whole, with their reverse, "
+				"from bring-up: credits and stray responses could not be checked",
+				partial);
+}
+
+static int
+read_all(struct ual_decoder *decoder, struct ual_reader *reader, struct ual_error *error)
+{
+	struct ual_packet packet;
+	int result;
+
+	while ((result = ual_reader_next(reader, &packet, error)) > 0) {
+		if (decoder->packets++ == 0)
+			decoder->start = packet.time;
+		decoder->place = (struct ual_place){decoder->packets, packet.time, 0};
+		ual_frames_take(decoder, &packet);
+		if (decoder->out_of_memory)
+			return ual_error_set(error, -ENOMEM, "out of memory");
+		if (ferror(decoder->config.out))
+			return 0;
+	}
+	if (result < 0 || decoder->flows != NULL)
+		return result;
+	if (decoder->packets == 0)
+		return ual_error_set(error, -EINVAL, "the capture is empty: it holds no frames");
+	return ual_error_set(error, -EINVAL,
+			     "none of its %" PRIu64 " frames is a readable UALink carrier frame",
+			     decoder->packets);
+}
+
+int
+ual_decode(const struct ual_decode_config *config, json_t **summary, struct ual_error *error)
+{
+	struct ual_reader *reader = ual_reader_open(config->path, error);
+	struct ual_decoder *decoder;
+	int result;
+
+	*summary = NULL;
+	if (reader == NULL)
+		return -EINVAL;
+	decoder = create(config);
+	if (decoder == NULL) {
+		ual_reader_close(reader);
+		return ual_error_set(error, -ENOMEM, "out of memory");
+	}
+	result = read_all(decoder, reader, error);
+	finish(decoder);
+	if (decoder->flows != NULL && (*summary = ual_summary(decoder)) == NULL)
+		result = ual_error_set(error, -ENOMEM, "out of memory");
+	destroy(decoder);
+	ual_reader_close(reader);
+	return result;
+}
