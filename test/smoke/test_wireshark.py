@@ -179,6 +179,11 @@ def test_an_independent_capture(samples, expected):
     assert by_link(transactions(samples["two-accelerators"])) == expected
 
 
+def test_samples_agree_with_decode(ualpod, samples):
+    for name, path in SAMPLES.items():
+        assert by_link(transactions(samples[name])) == decoded(ualpod, path), name
+
+
 def test_samples_are_flagged_for_their_faults(samples):
     assert {name: flags(frames) for name, frames in samples.items() if flags(frames)} == FLAGGED
 
