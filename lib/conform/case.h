@@ -35,6 +35,15 @@ extern const struct ual_case ual_carrier_cases[];
 extern const struct ual_case ual_dl_cases[];
 extern const struct ual_case ual_message_cases[];
 extern const struct ual_case ual_replay_cases[];
+extern const struct ual_case ual_tl_cases[];
+extern const struct ual_case ual_tl_error_cases[];
+extern const struct ual_case ual_credit_cases[];
+extern const struct ual_case ual_cache_cases[];
+extern const struct ual_case ual_upli_cases[];
+extern const struct ual_case ual_atomic_cases[];
+extern const struct ual_case ual_switch_cases[];
+extern const struct ual_case ual_primitive_cases[];
+extern const struct ual_case ual_job_cases[];
 
 /** All cases, in the order in which they run. NULL past the last. */
 const struct ual_case *ual_case_at(unsigned int index);

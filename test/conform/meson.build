@@ -2,7 +2,10 @@
 test('conform_cases',
   executable('test_conform',
     'rig.c',
+    'test_broken_upper.c',
+    'test_broken_upper_switch.c',
     'test_product.c',
+    c_args: '-Wno-unused-parameter',
     link_args: '-Wl,--wrap=ual_tl_receive,--wrap=ual_tl_transmit',
     include_directories: test_include, dependencies: [lib_ual, criterion]),
   suite: 'sim', timeout: 600)
