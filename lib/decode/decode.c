@@ -6,6 +6,7 @@
 #include "decode/show.h"
 
 #define MAX_NOTES 20
+#define SORTED_FRAMES 256
 
 /* The fields of two control half-flits can wait for data at once. */
 #define RECORDS_PER_FLOW (2 * UAL_CONTROL_SECTORS + 1)
@@ -30,18 +31,47 @@ ual_decode_note(struct ual_decoder *decoder, const struct ual_flow *flow, const 
 	fputc('\n', notes);
 }
 
+/* Shows the waiting violations of frames before `frame`. */
+static void
+show_waiting(struct ual_decoder *decoder, uint64_t frame)
+{
+	struct ual_violation *waiting = decoder->waiting;
+
+	while (decoder->waiting_count > 0 && waiting->place.frame < frame) {
+		ual_show_violation(decoder, waiting);
+		memmove(waiting, waiting + 1, --decoder->waiting_count * sizeof(*waiting));
+	}
+}
+
+/* Some are confirmed late. A list of them is put in order, so that a cause precedes its effects. */
+static void
+report(struct ual_decoder *decoder, const struct ual_violation *violation)
+{
+	struct ual_violation *waiting = decoder->waiting;
+	unsigned int at;
+
+	decoder->violations++;
+	if (decoder->waiting_count == UAL_DIM(decoder->waiting))
+		show_waiting(decoder, waiting->place.frame + 1);
+	at = decoder->waiting_count++;
+	for (; at > 0 && waiting[at - 1].place.frame > violation->place.frame; at--)
+		waiting[at] = waiting[at - 1];
+	waiting[at] = *violation;
+	if (!decoder->config.json && decoder->config.level != UAL_SHOW_NOTHING)
+		show_waiting(decoder, UINT64_MAX);
+}
+
 void
 ual_decode_violation(struct ual_decoder *decoder, const struct ual_flow *flow,
 		     const struct ual_place *place, unsigned int rule, const char *format, ...)
 {
-	struct ual_violation violation = {.place = *place, .rule = rule};
+	struct ual_violation violation = {.flow = flow, .place = *place, .rule = rule};
 	va_list args;
 
 	va_start(args, format);
 	vsnprintf(violation.detail, sizeof(violation.detail), format, args);
 	va_end(args);
-	decoder->violations++;
-	ual_show_violation(decoder, flow, &violation);
+	report(decoder, &violation);
 }
 
 void
@@ -54,6 +84,7 @@ ual_decode_suspect(struct ual_flow *flow, const struct ual_place *place, unsigne
 	if (flow->suspicion_count == UAL_MAX_SUSPICIONS)
 		return;
 	violation = &flow->suspicions[flow->suspicion_count++];
+	violation->flow = flow;
 	violation->place = *place;
 	violation->rule = rule;
 	va_start(args, format);
@@ -65,8 +96,7 @@ void
 ual_decode_confirm(struct ual_decoder *decoder, struct ual_flow *flow)
 {
 	for (unsigned int i = 0; i < flow->suspicion_count; i++)
-		ual_show_violation(decoder, flow, &flow->suspicions[i]);
-	decoder->violations += flow->suspicion_count;
+		report(decoder, &flow->suspicions[i]);
 	flow->suspicion_count = 0;
 }
 
@@ -124,6 +154,7 @@ finish(struct ual_decoder *decoder)
 		undecoded += flow->counts.undecoded_tl_flits;
 		partial += flow->life.spoke && (!ual_flow_whole(flow) || flow->counts.losses > 0);
 	}
+	show_waiting(decoder, UINT64_MAX);
 	if (decoder->cut > 0)
 		ual_decode_note(decoder, NULL,
 				"%" PRIu64 " frames were cut by the snap length; capture with -s 0",
@@ -155,6 +186,8 @@ read_all(struct ual_decoder *decoder, struct ual_reader *reader, struct ual_erro
 			decoder->start = packet.time;
 		decoder->place = (struct ual_place){decoder->packets, packet.time, 0};
 		ual_frames_take(decoder, &packet);
+		if (decoder->packets > SORTED_FRAMES)
+			show_waiting(decoder, decoder->packets - SORTED_FRAMES);
 		if (decoder->out_of_memory)
 			return ual_error_set(error, -ENOMEM, "out of memory");
 		if (ferror(decoder->config.out))

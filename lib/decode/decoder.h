@@ -45,6 +45,7 @@ struct ual_match {
 };
 
 struct ual_violation {
+	const struct ual_flow *flow; /**< NULL if the frame names none. */
 	struct ual_place place;
 	unsigned int rule;
 	char detail[120];
@@ -53,11 +54,11 @@ struct ual_violation {
 /* X(name) */
 #define UAL_FLOW_COUNTS(X) \
 	X(frames) \
-	X(wire_bytes) X(repeated_frames) X(flits) X(nop_flits) X(replayed_flits) \
-		X(replay_requests) X(bad_flits) X(fec_corrected_symbols) X(missing_flits) \
-			X(dl_messages) X(tl_flits) X(undecoded_tl_flits) X(requests) \
-				X(compressed_requests) X(responses) X(data_bytes) \
-					X(poisoned_beats) X(unknown_addresses) X(losses)
+	X(wire_bytes) \
+	X(repeated_frames) X(flits) X(nop_flits) X(replayed_flits) X(replay_requests) X(bad_flits) \
+		X(fec_corrected_symbols) X(missing_flits) X(dl_messages) X(tl_flits) \
+			X(undecoded_tl_flits) X(requests) X(compressed_requests) X(responses) \
+				X(data_bytes) X(poisoned_beats) X(unknown_addresses) X(losses)
 
 struct ual_flow_counts {
 #define X(name) uint64_t name;
@@ -126,6 +127,8 @@ struct ual_decoder {
 	unsigned int flow_count;
 
 	uint64_t packets, foreign, cut, violations, notes;
+	struct ual_violation waiting[64]; /**< To be shown, by frame. */
+	unsigned int waiting_count;
 	struct ual_open_request *open; /**< transactions.c's. */
 	bool open_overflowed;
 	uint64_t latencies[UAL_LATENCY_BUCKETS], latency_count, latency_min, latency_max;

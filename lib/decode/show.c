@@ -307,11 +307,11 @@ ual_show_message(const struct ual_decoder *decoder, const struct ual_flow *flow,
 }
 
 void
-ual_show_violation(const struct ual_decoder *decoder, const struct ual_flow *flow,
-		   const struct ual_violation *violation)
+ual_show_violation(const struct ual_decoder *decoder, const struct ual_violation *violation)
 {
 	const struct ual_rule_info *rule = ual_rule_info(violation->rule);
 	const struct ual_decode_config *config = &decoder->config;
+	const struct ual_flow *flow = violation->flow;
 	struct ual_line line;
 
 	if (!config->json || config->violations != config->out) {
