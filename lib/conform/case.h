@@ -36,6 +36,7 @@ extern const struct ual_case ual_dl_cases[];
 extern const struct ual_case ual_message_cases[];
 extern const struct ual_case ual_replay_cases[];
 extern const struct ual_case ual_tl_cases[];
+extern const struct ual_case ual_poison_cases[];
 extern const struct ual_case ual_tl_error_cases[];
 extern const struct ual_case ual_credit_cases[];
 extern const struct ual_case ual_cache_cases[];

@@ -9,6 +9,7 @@ lib_sources += files(
   'cases_tl_cache.c',
   'cases_tl_credit.c',
   'cases_tl_error.c',
+  'cases_tl_poison.c',
   'cases_upli.c',
   'cases_upli_atomic.c',
   'end.c',

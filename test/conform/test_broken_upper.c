@@ -292,8 +292,9 @@ static void
 no_upper_case_fails(enum ual_role role, const struct rig_flaw *habits)
 {
 	static const struct ual_case *const tables[] = {
-		ual_tl_cases,     ual_credit_cases, ual_cache_cases,     ual_upli_cases,
-		ual_atomic_cases, ual_switch_cases, ual_primitive_cases, ual_job_cases};
+		ual_tl_cases,     ual_poison_cases,    ual_credit_cases,
+		ual_cache_cases,  ual_upli_cases,      ual_atomic_cases,
+		ual_switch_cases, ual_primitive_cases, ual_job_cases};
 	struct rig *rig = rig_create(role, habits);
 
 	for (unsigned int i = 0; i < UAL_DIM(tables); i++) {
