@@ -107,6 +107,7 @@ struct ual_tester_controls {
 	bool (*on_receive)(struct ual_tester_link *link, const struct ual_carrier_header *header,
 			   const struct ual_seen_dl_flit *flits);
 	unsigned int count; /**< For those two to use. */
+	void *arg; /**< Likewise. */
 };
 
 struct ual_tester_link {

@@ -16,6 +16,7 @@
 #define ual_unlikely(x) __builtin_expect(!!(x), 0)
 #define ual_always_inline inline __attribute__((always_inline))
 #define ual_cold __attribute__((cold, noinline))
+#define ual_unused __attribute__((unused))
 #define ual_cache_aligned __attribute__((aligned(UAL_CACHE_LINE)))
 
 #define UAL_DIM(array) (sizeof(array) / sizeof((array)[0]))
