@@ -366,7 +366,7 @@ answers_probes(struct ual_tester *tester)
 
 static bool
 lose_probes(struct ual_tester_link *link, const struct ual_carrier_header *header,
-	    const struct ual_seen_dl_flit *flits)
+	    const struct ual_seen_dl_flit *flits ual_unused)
 {
 	UAL_REQUIRE(link->tester,
 		    header->count <= 1 || header->flags & PROBING ||

@@ -2,6 +2,7 @@
 test('conform_cases',
   executable('test_conform',
     'rig.c',
+    'test_broken_link.c',
     'test_broken_upper.c',
     'test_broken_upper_switch.c',
     'test_product.c',

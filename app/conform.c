@@ -1,0 +1,298 @@
+/* ualpod conform: tests another implementation, rule by rule. */
+#include <errno.h>
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <time.h>
+
+#include "cli.h"
+#include "commands.h"
+#include "conform/report.h"
+#include "conform/socket.h"
+#include "util/json.h"
+
+struct request {
+	const char *pod;
+	struct ual_conform_choice choice; /* Its role is UAL_ROLE_BOTH until one is given. */
+	struct cli_strings only;
+	struct cli_strings except;
+	const char *captures;
+	const char *junit;
+	uint64_t time_scale;
+	bool json;
+	bool setup;
+};
+
+/* A pattern is a name with wildcards, or an area such as "replay". */
+static bool
+matches(const char *pattern, const char *name)
+{
+	size_t length = strlen(pattern);
+
+	return fnmatch(pattern, name, 0) == 0 ||
+	       (strncmp(pattern, name, length) == 0 && name[length] == '.');
+}
+
+static bool
+any_matches(const struct cli_strings *patterns, const char *name)
+{
+	for (unsigned int i = 0; i < patterns->count; i++)
+		if (matches(patterns->item[i], name))
+			return true;
+	return false;
+}
+
+/* The first chosen case from number `*at` on, or NULL. */
+static const struct ual_case *
+next_case(const struct request *request, unsigned int *at)
+{
+	const struct ual_case *each;
+
+	while ((each = ual_case_at((*at)++)) != NULL)
+		if (each->roles & request->choice.role &&
+		    (request->only.count == 0 || any_matches(&request->only, each->name)) &&
+		    !any_matches(&request->except, each->name))
+			break;
+	return each;
+}
+
+static int
+check_patterns(const struct cli_strings *patterns, enum ual_role role)
+{
+	for (unsigned int i = 0; i < patterns->count; i++) {
+		const struct request one = {.choice.role = role, .only = {&patterns->item[i], 1}};
+
+		if (next_case(&one, &(unsigned int){0}) == NULL)
+			return cli_fail(CLI_USAGE, "no case%s matches '%s'; see --list",
+					role == UAL_ROLE_BOTH ? "" : " of this role",
+					patterns->item[i]);
+	}
+	return CLI_CONTINUE;
+}
+
+static int
+list(const struct request *request)
+{
+	json_t *cases = request->json ? json_array() : NULL;
+	const struct ual_case *each;
+
+	for (unsigned int at = 0; (each = next_case(request, &at)) != NULL;) {
+		if (request->json)
+			json_array_append_new(cases, ual_case_to_json(each));
+		else
+			printf("%-32s %-12s %s: %s\n    %s\n", each->name, ual_role_name(each->roles),
+			       ual_basis_name(each->basis), each->cites, each->rule);
+	}
+	return request->json ? cli_print_json(json_pack("{so}", "cases", cases)) : CLI_DONE;
+}
+
+static void
+print_outcome(const struct ual_outcome *outcome, const char *capture)
+{
+	static const char *const labels[UAL_VERDICTS] = {"pass", "FAIL", "skip"};
+	const struct ual_case *which = outcome->of;
+
+	printf("%s  %-32s %s: %s\n", labels[outcome->verdict], which->name,
+	       ual_basis_name(which->basis), which->cites);
+	if (outcome->verdict == UAL_FAILED)
+		printf("      rule:    %s\n      found:   %s\n", which->rule, outcome->message);
+	if (outcome->verdict == UAL_SKIPPED)
+		printf("      %s\n", outcome->message);
+	if (capture != NULL)
+		printf("      capture: %s\n", capture);
+	fflush(stdout);
+}
+
+/* Returns `path`, or NULL once it has said why the file could not be written. */
+static const char *
+save_capture(const struct request *request, const struct ual_tester *tester,
+	     const struct ual_case *which, uint64_t epoch, char path[PATH_MAX])
+{
+	struct ual_error error;
+
+	snprintf(path, PATH_MAX, "%s/%s.pcap", request->captures, which->name);
+	if (mkdir(request->captures, 0777) < 0 && errno != EEXIST)
+		ual_error_errno(&error, "cannot create %s", request->captures);
+	else if (ual_tester_save(tester, path, epoch, &error) == 0)
+		return path;
+	cli_fail(CLI_FAILED, "%s", error.message);
+	return NULL;
+}
+
+/* Returns false if the device never spoke, and so the run was cut short. */
+static bool
+run_cases(const struct request *request, struct ual_tester *tester, json_t *report)
+{
+	uint64_t epoch = (uint64_t)time(NULL) * UAL_SECOND;
+	const struct ual_case *each;
+	bool heard = false;
+
+	for (unsigned int at = 0; (each = next_case(request, &at)) != NULL;) {
+		struct ual_outcome outcome = ual_tester_run(tester, each);
+		const char *capture = NULL;
+		char path[PATH_MAX];
+
+		if (outcome.verdict == UAL_FAILED)
+			capture = save_capture(request, tester, each, epoch, path);
+		ual_conform_report_add(report, &outcome, capture);
+		if (!request->json)
+			print_outcome(&outcome, capture);
+		heard |= outcome.heard;
+		if (!heard && outcome.verdict == UAL_FAILED)
+			return false;
+	}
+	return true;
+}
+
+/* Closes `junit`, which may be NULL. */
+static int
+print_report(const struct request *request, json_t *report, FILE *junit)
+{
+	int status = ual_json_number(report, "failed") > 0 ? CLI_FAILED : CLI_DONE;
+
+	if (!request->json)
+		printf("%" PRIu64 " passed, %" PRIu64 " failed, %" PRIu64 " skipped\n",
+		       ual_json_number(report, "passed"), ual_json_number(report, "failed"),
+		       ual_json_number(report, "skipped"));
+	else if (cli_print_json(json_incref(report)) != CLI_DONE)
+		status = CLI_FAILED;
+	if (junit != NULL) {
+		ual_conform_write_junit(report, junit);
+		if (ferror(junit) | fclose(junit))
+			status = cli_fail(CLI_FAILED, "cannot write %s: %s", request->junit,
+					  strerror(errno));
+	}
+	return status;
+}
+
+static int
+test_device(const struct request *request, struct ual_socket_wire *wire)
+{
+	const struct ual_conform_plan *plan = wire->plan;
+	json_t *report =
+		ual_conform_report(plan->setup.role, plan->device->name, request->time_scale);
+	struct ual_tester *tester = ual_tester_create(&plan->setup, &wire->wire);
+	FILE *junit = NULL;
+	int status;
+
+	if (report == NULL || tester == NULL) {
+		status = cli_fail(CLI_FAILED, "out of memory");
+	} else if (request->junit != NULL && (junit = fopen(request->junit, "w")) == NULL) {
+		status = cli_fail(CLI_FAILED, "cannot create %s: %s", request->junit,
+				  strerror(errno));
+	} else {
+		bool complete = run_cases(request, tester, report);
+
+		status = print_report(request, report, junit);
+		if (status != CLI_DONE && wire->failure != 0)
+			cli_fail(status, "frames could not be sent: %s", strerror(wire->failure));
+		if (!complete) {
+			cli_fail(status, "the device never answered, so no more cases were run");
+			ual_conform_describe(plan, stderr);
+		}
+	}
+	if (tester != NULL)
+		ual_tester_destroy(tester);
+	json_decref(report);
+	return status;
+}
+
+static int
+run(const struct request *request)
+{
+	struct ual_conform_plan plan;
+	struct ual_socket_wire wire;
+	struct ual_error error;
+	struct ual_pod *pod = ual_pod_load(request->pod, &error);
+	uint64_t *seed = &plan.setup.seed;
+	int status = CLI_DONE;
+
+	if (pod == NULL || ual_conform_plan(pod, &request->choice, &plan, &error) < 0) {
+		status = cli_fail(CLI_USAGE, "%s", error.message);
+	} else if (request->setup) {
+		ual_conform_describe(&plan, stdout);
+	} else if (getrandom(seed, sizeof(*seed), 0) < 0) {
+		status = cli_fail(CLI_FAILED, "cannot draw an epoch: %s", strerror(errno));
+	} else if (ual_socket_wire_open(&wire, &plan, request->time_scale, &error) < 0) {
+		status = cli_fail(CLI_FAILED, "%s", error.message);
+	} else {
+		status = test_device(request, &wire);
+		ual_socket_wire_close(&wire);
+	}
+	ual_pod_free(pod);
+	return status;
+}
+
+static int
+act(const struct request *request, bool listing)
+{
+	if (check_patterns(&request->only, request->choice.role) != CLI_CONTINUE ||
+	    check_patterns(&request->except, UAL_ROLE_BOTH) != CLI_CONTINUE)
+		return CLI_USAGE;
+	if (next_case(request, &(unsigned int){0}) == NULL)
+		return cli_usage_error("--skip leaves no case");
+	if (listing)
+		return list(request);
+	if (request->choice.role == UAL_ROLE_BOTH)
+		return cli_usage_error("say what the device is, with --role switch or accelerator");
+	if (request->pod == NULL)
+		return cli_usage_error("name the pod file that describes the device");
+	return run(request);
+}
+
+int
+cmd_conform(int argc, char **argv)
+{
+	static const char *const roles[] = {"switch", "accelerator", NULL};
+	static const struct cli_usage usage = {
+		"Tests a device against the protocol, rule by rule, over raw Ethernet or UDP. The\n"
+		"device is one host of the pod file, and the tester runs in place of its partner.\n"
+		"--setup says what the device needs. The cases overwrite its open memory.",
+		"ualpod conform pod.yaml --role accelerator --setup\n"
+		"ualpod conform pod.yaml --role accelerator --junit conform.xml\n"
+		"ualpod conform pod.yaml --role switch --case replay --time-scale 1000",
+	};
+	struct request request = {.captures = "conform-failures", .time_scale = 1};
+	uint64_t accelerator = UINT64_MAX, plane = 0;
+	bool listing = false;
+	int role = -1;
+	const struct cli_option options[] = {
+		{"POD", .string = &request.pod, .operand = true, .help = "the pod file"},
+		{"role", .choice = &role, .choices = roles, .help = "what the device is"},
+		{"device", .string = &request.choice.host, .value = "HOST",
+		 .help = "its host; default: the external one, or else the first that fits"},
+		{"accelerator", .number = &accelerator, .max = UAL_MAX_ACCELERATORS - 1,
+		 .value = "ID", .help = "the accelerator to test; default: the host's lowest"},
+		{"plane", .number = &plane, .max = UAL_POD_MAX_PLANES - 1,
+		 .help = "the plane to test on; default 0"},
+		{"setup", .flag = &request.setup,
+		 .help = "print how the device must be set up, and test nothing"},
+		{"list", .flag = &listing, .help = "print the cases and their rules"},
+		{"case", .strings = &request.only, .value = "PATTERN",
+		 .help = "only these cases: a name, an area or a wildcard; may be repeated"},
+		{"skip", .strings = &request.except, .value = "PATTERN",
+		 .help = "leave out these cases; likewise"},
+		{"time-scale", .number = &request.time_scale, .min = 1, .max = 1000000,
+		 .help = "the device's clock is this many times slower than ours; default 1"},
+		{"captures", .string = &request.captures, .value = "DIRECTORY",
+		 .help = "for a pcap file of each failure; default conform-failures"},
+		{"junit", .string = &request.junit, .value = "FILE",
+		 .help = "also write the results as JUnit XML"},
+		{"json", .flag = &request.json, .help = "print the results as JSON"},
+		{0},
+	};
+	int status = cli_parse(argc, argv, &usage, options);
+
+	if (status == CLI_CONTINUE) {
+		request.choice.role = role < 0 ? UAL_ROLE_BOTH : (enum ual_role)(1U << role);
+		request.choice.accelerator = accelerator == UINT64_MAX ? -1 : (int)accelerator;
+		request.choice.plane = plane;
+		status = act(&request, listing);
+	}
+	free(request.only.item);
+	free(request.except.item);
+	return status;
+}

@@ -1,0 +1,120 @@
+"""`conform` against the product and against the example simulator, in namespaces."""
+
+import subprocess
+from contextlib import closing, contextmanager
+from xml.etree import ElementTree
+
+import pytest
+
+from harness import BUILD_DIR, ROOT
+from testbed import Testbed
+
+EXAMPLE = ROOT / "doc/examples/simulator.yaml"
+DEVICES = {"switch": ("switch_planes: 0", "accelerators: 0-3"),
+           "accelerator": ("accelerators: 4", "switch_planes: 0, accelerators: 0-3")}
+
+
+@pytest.fixture
+def bed():
+    with closing(Testbed()) as network:
+        yield network
+
+
+def start_product(ualpod, bed, role, udp=False, settings=""):
+    """Returns the pod file, and the prefix that runs the tester."""
+    lines = [settings, "timeouts: {link: 2s}", "hosts:"]
+    for name, devices in zip(("device", "tester"), DEVICES[role]):
+        bed.add_host(name, 9000 if udp else 1500, kernel_ip=udp)
+        port = f"kernel_udp, ip: {bed.addresses[name]}" if udp else '"af_packet:eth0"'
+        lines.append(f"  {name}: {{{devices}, port: {port}}}")
+    pod = ualpod.file("\n".join(lines))
+    ualpod.start(pod, "device", prefix=bed.hosts["device"].prefix)
+    return pod, bed.hosts["tester"].prefix
+
+
+def conform(ualpod, pod, role, prefix, *args, status=None):
+    return ualpod.json("conform", pod, "--role", role, "--captures", ualpod.directory / "failed",
+                       *args, prefix=prefix, status=status)
+
+
+def not_passed(report):
+    return {case["name"]: case["message"] for case in report["cases"] if case["result"] != "passed"}
+
+
+@pytest.mark.parametrize("udp", [False, True], ids=["ethernet", "udp"])
+@pytest.mark.parametrize("role", DEVICES)
+def test_the_product_passes(ualpod, bed, role, udp):
+    pod, prefix = start_product(ualpod, bed, role, udp)
+    report = conform(ualpod, pod, role, prefix)
+    assert not_passed(report) == {}
+    assert report["passed"] == len(ualpod.json("conform", "--list", "--role", role)["cases"]) >= 60
+    assert not (ualpod.directory / "failed").exists()
+
+
+def test_a_tag_and_fec(ualpod, bed):
+    pod, prefix = start_product(ualpod, bed, "switch", settings="vlan: 7\nfec: true")
+    report = conform(ualpod, pod, "switch", prefix, "--case", "*.bad-*", "--case", "*.probe")
+    assert not_passed(report) == {} and report["passed"] >= 4
+
+
+@contextmanager
+def simulator(bed, slowdown):
+    prefix = bed.add_host("desk").prefix
+    with subprocess.Popen([*prefix, BUILD_DIR / "doc/examples/simulator", str(slowdown)],
+                          stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout.readline() == "ready\n"
+            yield prefix
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize("scale, cases", [(3, ["message", "replay.bad-crc", "carrier.keep-alive"]),
+                                          (1000, ["message.device-id"])])
+def test_a_slow_simulator_passes(ualpod, bed, scale, cases):
+    with simulator(bed, scale) as prefix:
+        report = conform(ualpod, EXAMPLE, "accelerator", prefix, "--time-scale", scale,
+                         *(f"--case={case}" for case in cases), status=0)
+    assert not_passed(report) == {} and report["passed"] >= len(cases)
+
+
+def test_a_failure_is_reported_with_its_rule_and_capture(ualpod, bed):
+    """Without --time-scale, a slow device seems to send no keep-alives."""
+    junit, captures = ualpod.path("xml"), ualpod.path("captures")
+    with simulator(bed, 100) as prefix:
+        text = ualpod.run("conform", EXAMPLE, "--role", "accelerator", "--case", "*.keep-alive",
+                          "--case", "dl.ten-nops", "--junit", junit, "--captures", captures,
+                          prefix=prefix, status=1).stdout
+    [capture] = captures.iterdir()
+    assert "FAIL  carrier.keep-alive" in text and "choice: carrier.md part 3" in text
+    assert str(capture) in text and text.endswith("1 passed, 1 failed, 0 skipped\n")
+    assert capture.stat().st_size > 20 * 640
+    suite = ElementTree.parse(junit).find("testsuite")
+    assert (suite.get("tests"), suite.get("failures")) == ("2", "1")
+    assert "silent" in suite.find("testcase[@name='carrier.keep-alive']/failure").get("message")
+
+
+def test_an_absent_device_ends_the_run_with_the_set_up(ualpod, bed):
+    pod = ualpod.file(EXAMPLE.read_text() + "timeouts: {link: 50ms}\n")
+    result = ualpod.run("conform", pod, "--role", "accelerator", "--captures", ualpod.path("d"),
+                        prefix=bed.add_host("desk").prefix, status=1)
+    assert "nothing was heard" in result.stdout and "0 passed, 1 failed" in result.stdout
+    assert "take datagrams at 127.0.0.2:34997" in result.stderr
+
+
+def test_the_set_up_is_spelt_out(ualpod):
+    text = ualpod.run("conform", EXAMPLE, "--role", "accelerator", "--setup").stdout
+    assert "be accelerator 0 on plane 0 in pod 1" in text and "accelerators 1-4" in text
+
+
+@pytest.mark.parametrize("args, words", [
+    ([EXAMPLE], "--role"),
+    (["--role", "switch"], "pod file"),
+    ([EXAMPLE, "--role", "switch"], "no host for the tester"),
+    ([EXAMPLE, "--role", "accelerator", "--accelerator", 1], "other than 'tester'"),
+    ([EXAMPLE, "--role", "accelerator", "--plane", 1], "no plane 1"),
+    (["--list", "--case", "replai"], "no case matches 'replai'"),
+    (["--list", "--time-scale", 1000001], "time-scale"),
+])
+def test_mistakes_are_named(ualpod, args, words):
+    assert words in ualpod.run("conform", *args, "--setup", status=2).stderr
