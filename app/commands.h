@@ -13,6 +13,7 @@ int cmd_route(int argc, char **argv);
 int cmd_fault(int argc, char **argv);
 int cmd_capture(int argc, char **argv);
 int cmd_decode(int argc, char **argv);
+int cmd_conform(int argc, char **argv);
 int cmd_vpod(int argc, char **argv);
 int cmd_export(int argc, char **argv);
 int cmd_put(int argc, char **argv);

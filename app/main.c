@@ -22,6 +22,7 @@ static const struct cli_command commands[] = {
 	{"fault", cmd_fault, "inject faults into links"},
 	{"capture", cmd_capture, "record a daemon's frames in a pcap file"},
 	{"decode", cmd_decode, "decode a capture, and check it against the rules"},
+	{"conform", cmd_conform, "test another implementation, rule by rule"},
 	{"bench", cmd_bench, "measure bandwidth and latency"},
 	{"accept", cmd_accept, "test a pod, faults included, and write a report"},
 	{0},

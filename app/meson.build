@@ -9,6 +9,7 @@ app_sources = files(
   'check.c',
   'cli.c',
   'decode.c',
+  'conform.c',
   'demo.c',
   'doctor.c',
   'events.c',

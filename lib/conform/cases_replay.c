@@ -118,7 +118,7 @@ number_zero(struct ual_tester *tester)
 }
 
 static bool
-lose_first_requests(struct ual_tester_link *link, const struct ual_carrier_header *header,
+lose_first_requests(struct ual_tester_link *link, const struct ual_carrier_header *header ual_unused,
 		    const struct ual_seen_dl_flit *flits)
 {
 	const struct ual_seen_dl_flit *end = link->seen.dl_flits + link->seen.dl_flit_count;
@@ -193,7 +193,7 @@ wraps(struct ual_tester *tester)
 
 /* Loses the device's first frame with payload, and notes its first payload flit in `arg`. */
 static bool
-lose_first_payload(struct ual_tester_link *link, const struct ual_carrier_header *header,
+lose_first_payload(struct ual_tester_link *link, const struct ual_carrier_header *header ual_unused,
 		   const struct ual_seen_dl_flit *flits)
 {
 	const struct ual_seen_dl_flit **lost = link->controls.arg;

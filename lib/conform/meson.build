@@ -20,6 +20,9 @@ lib_sources += files(
   'hand.c',
   'members.c',
   'model.c',
+  'plan.c',
+  'report.c',
+  'socket.c',
   'suite.c',
   'tester.c',
 )

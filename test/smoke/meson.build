@@ -7,6 +7,7 @@ smoke_tests = [
   'capture',
   'check',
   'cli',
+  'conform',
   'control',
   'decode',
   'docs',
@@ -55,7 +56,7 @@ foreach name : smoke_tests
       files('test_@0@.py'.format(name))],
     env: {'UALPOD': ualpod.full_path(), 'PYTEST_DISABLE_PLUGIN_AUTOLOAD': '1'},
     depends: [ualpod, example_hello, add_driver, checked_load, reduce_driver, odd_port, man_pages,
-      plane_load, plane_steps, samples],
+      plane_load, plane_steps, samples, example_simulator],
     suite: 'smoke', timeout: 600)
 endforeach
 
