@@ -83,8 +83,9 @@ list(const struct request *request)
 		if (request->json)
 			json_array_append_new(cases, ual_case_to_json(each));
 		else
-			printf("%-32s %-12s %s: %s\n    %s\n", each->name, ual_role_name(each->roles),
-			       ual_basis_name(each->basis), each->cites, each->rule);
+			printf("%-32s %-12s %s: %s\n    %s\n", each->name,
+			       ual_role_name(each->roles), ual_basis_name(each->basis), each->cites,
+			       each->rule);
 	}
 	return request->json ? cli_print_json(json_pack("{so}", "cases", cases)) : CLI_DONE;
 }

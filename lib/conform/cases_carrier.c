@@ -51,7 +51,8 @@ must_not_lock(struct ual_tester_link *link, const char *though)
 }
 
 static bool
-spoil_echo(struct ual_tester_link *link ual_unused, struct ual_carrier_header *header, uint8_t *flits ual_unused)
+spoil_echo(struct ual_tester_link *link ual_unused, struct ual_carrier_header *header,
+	   uint8_t *flits ual_unused)
 {
 	header->echo = other_epoch(header->echo);
 	return true;
@@ -331,10 +332,13 @@ static void
 silence(struct ual_tester *tester)
 {
 	struct ual_tester_link *link = ual_tester_up(tester, 0);
-	uint64_t start = link->carrier.life.spoke_at;
 	unsigned int from = link->seen.frame_count;
 	uint32_t epoch = link->carrier.theirs;
+	uint64_t start;
 
+	/* A flit that was left without its Ack would reset the link too. */
+	ual_tester_wait(tester, UAL_TESTER_QUIET);
+	start = link->carrier.life.spoke_at;
 	link->controls = (struct ual_tester_controls){.mute = true, .may_fall = true};
 	UAL_AWAIT(tester, FIND_FRAME(link, from, h->epoch != epoch) != NULL,
 		  "the device did not reset after two link time-outs of silence");

@@ -54,7 +54,8 @@ ten_nops(struct ual_tester *tester)
 }
 
 static bool
-spoil_crcs(struct ual_tester_link *link ual_unused, struct ual_carrier_header *header, uint8_t *flits)
+spoil_crcs(struct ual_tester_link *link ual_unused, struct ual_carrier_header *header,
+	   uint8_t *flits)
 {
 	for (size_t i = 0; i < header->count && !(header->flags & UAL_CARRIER_PROBE); i++)
 		flits[i * UAL_DL_FLIT + UAL_DL_CRC_AT] ^= 1;
@@ -132,7 +133,7 @@ explicit_every_seven(struct ual_tester *tester)
 static bool
 change_flits(struct ual_tester_link *link, struct ual_carrier_header *header, uint8_t *flits)
 {
-	void (*const *change)(uint8_t *flit) = link->controls.arg;
+	void (*const *change)(uint8_t * flit) = link->controls.arg;
 
 	for (size_t i = 0; i < header->count && !(header->flags & UAL_CARRIER_PROBE); i++) {
 		uint8_t *flit = flits + i * UAL_DL_FLIT;
@@ -196,7 +197,8 @@ late_slot(struct ual_tester *tester)
 }
 
 static bool
-next_slot_pattern(struct ual_tester_link *link, struct ual_carrier_header *header ual_unused, uint8_t *flits ual_unused)
+next_slot_pattern(struct ual_tester_link *link, struct ual_carrier_header *header ual_unused,
+		  uint8_t *flits ual_unused)
 {
 	link->controls.idle_slots = link->controls.count++ % 1023;
 	return true;
@@ -214,12 +216,13 @@ every_slot_pattern(struct ual_tester *tester)
 }
 
 static bool
-next_word_pattern(struct ual_tester_link *link, struct ual_carrier_header *header ual_unused, uint8_t *flits ual_unused)
+next_word_pattern(struct ual_tester_link *link, struct ual_carrier_header *header ual_unused,
+		  uint8_t *flits ual_unused)
 {
 	if (link->controls.count < 4 * UAL_DL_ALL_SEGMENTS && link->words.segments == 0)
-		ual_tester_send_words(link, &(struct ual_dl_words){
-						    .segments = 1 + link->controls.count++ %
-									    UAL_DL_ALL_SEGMENTS});
+		ual_tester_send_words(
+			link, &(struct ual_dl_words){.segments = 1 + link->controls.count++ %
+									     UAL_DL_ALL_SEGMENTS});
 	return true;
 }
 
@@ -256,7 +259,8 @@ carry_over(struct ual_tester *tester)
 }
 
 static bool
-make_next_explicit(struct ual_tester_link *link, struct ual_carrier_header *header ual_unused, uint8_t *flits ual_unused)
+make_next_explicit(struct ual_tester_link *link, struct ual_carrier_header *header ual_unused,
+		   uint8_t *flits ual_unused)
 {
 	link->dl.replay.state.explicit_owed |= ++link->controls.count < 16;
 	return true;
@@ -284,7 +288,7 @@ static void
 impossible_segment(struct ual_tester *tester)
 {
 	struct ual_tester_link *link = ual_tester_up(tester, 0);
-	void (*change)(uint8_t *flit) = claim_every_slot;
+	void (*change)(uint8_t * flit) = claim_every_slot;
 
 	link->controls = (struct ual_tester_controls){
 		.may_fall = true, .on_send = change_flits, .arg = &change};

@@ -76,7 +76,8 @@ one_response_each(struct ual_tester *tester)
 	ids = count_words(link, from, mask, UAL_DM_DEVICE_ID | ack);
 	ports = count_words(link, from, mask, UAL_DM_PORT_NUMBER | ack);
 	UAL_REQUIRE(tester, ids == 1 && ports == 1,
-		    "one request of each had %u Device ID and %u Port Number responses", ids, ports);
+		    "one request of each had %u Device ID and %u Port Number responses", ids,
+		    ports);
 }
 
 static void
@@ -210,8 +211,8 @@ const struct ual_case ual_message_cases[] = {
 	 rate_notification},
 	{"message.unknown", CHOICE, "A word with an undefined mclass, mtype or Command is skipped",
 	 unknown_word},
-	{"message.channel-cycle", SPEC("§6.4.3"), "Channel 0 can be taken offline, and online again",
-	 channel_cycle},
+	{"message.channel-cycle", SPEC("§6.4.3"),
+	 "Channel 0 can be taken offline, and online again", channel_cycle},
 	{"message.offline-drops", SPEC("§6.4.3"),
 	 "TL flits that arrive while channel 0 is offline are dropped without error",
 	 offline_drops},

@@ -118,14 +118,16 @@ number_zero(struct ual_tester *tester)
 }
 
 static bool
-lose_first_requests(struct ual_tester_link *link, const struct ual_carrier_header *header ual_unused,
+lose_first_requests(struct ual_tester_link *link,
+		    const struct ual_carrier_header *header ual_unused,
 		    const struct ual_seen_dl_flit *flits)
 {
 	const struct ual_seen_dl_flit *end = link->seen.dl_flits + link->seen.dl_flit_count;
 	unsigned int before = 0, here = 0;
 
 	for (const struct ual_seen_dl_flit *flit = link->seen.dl_flits; flit < end; flit++)
-		*(flit < flits ? &before : &here) += op_of(flit->header) == UAL_DL_OP_REPLAY_REQUEST;
+		*(flit < flits ? &before : &here) +=
+			op_of(flit->header) == UAL_DL_OP_REPLAY_REQUEST;
 	return here == 0 || before >= 3;
 }
 
@@ -222,7 +224,8 @@ obeys_request(struct ual_tester *tester)
 	ual_blocks_check(ual_blocks_pull(link, 48));
 	for (again = lost; again->header != header; again++)
 		UAL_REQUIRE(tester, again + 1 < link->seen.dl_flits + link->seen.dl_flit_count,
-			    "the replay did not open with header %#08x: explicit, and op 1", header);
+			    "the replay did not open with header %#08x: explicit, and op 1",
+			    header);
 	UAL_REQUIRE(tester, memcmp(again->bytes, lost->bytes, UAL_DL_HEADER_AT) == 0,
 		    "the replayed flit differs from the first");
 }
@@ -242,12 +245,12 @@ lost_tail(struct ual_tester *tester)
 	UAL_AWAIT(tester, lost != NULL, "a Device ID request had no response");
 	from = seen->frame_count;
 	/* A Replay Request would make the poll needless. */
-	link->controls.mute = true;
+	link->controls.mute = link->controls.may_fall = true;
 	UAL_AWAIT(tester,
 		  seen->frame_count > from &&
 			  seen->frames[seen->frame_count - 1].header.flags & UAL_CARRIER_POLL,
 		  "the device did not send POLL for a flit that had no Ack");
-	link->controls.mute = false;
+	link->controls.mute = link->controls.may_fall = false;
 	UAL_AWAIT(tester, link->dl.messages.asked == 0, "the lost flit was not replayed");
 }
 
@@ -260,11 +263,10 @@ fix_acks(struct ual_tester_link *link, struct ual_carrier_header *header, uint8_
 		uint32_t was = ual_dl_header(flit);
 
 		if (op_of(was) == UAL_DL_OP_ACK)
-			set_header(flit,
-				   ual_dl_command_header(UAL_DL_OP_ACK,
-							 ual_bits_get(was, UAL_FH_PAYLOAD),
-							 link->controls.count,
-							 ual_bits_get(was, UAL_FH_FLIT_SEQ_LO)));
+			set_header(flit, ual_dl_command_header(
+						 UAL_DL_OP_ACK, ual_bits_get(was, UAL_FH_PAYLOAD),
+						 link->controls.count,
+						 ual_bits_get(was, UAL_FH_FLIT_SEQ_LO)));
 	}
 	return true;
 }
@@ -341,7 +343,8 @@ lose_some(struct ual_tester_link *link)
 }
 
 static bool
-lose_some_out(struct ual_tester_link *link, struct ual_carrier_header *header ual_unused, uint8_t *flits ual_unused)
+lose_some_out(struct ual_tester_link *link, struct ual_carrier_header *header ual_unused,
+	      uint8_t *flits ual_unused)
 {
 	return lose_some(link);
 }
@@ -388,8 +391,8 @@ const struct ual_case ual_replay_cases[] = {
 	 obeys_request},
 	{"replay.lost-tail", CHOICE("carrier.md part 3"),
 	 "A flit that has no Ack for a retry period brings POLL", lost_tail},
-	{"replay.window", SPEC("§6.6.6.5"), "A sender stops at half the sequence numbers unacknowledged",
-	 window},
+	{"replay.window", SPEC("§6.6.6.5"),
+	 "A sender stops at half the sequence numbers unacknowledged", window},
 	{"replay.ack-timeout", SPEC("§6.6.6.8"), "Without Ack progress the link goes down",
 	 ack_timeout},
 	{"replay.out-of-range", SPEC("§6.6.6.3"),

@@ -277,8 +277,8 @@ static bool
 put_flits(struct ual_tester_link *link, uint8_t *flits, struct ual_carrier_header *header)
 {
 	struct ual_dl_replay *replay = &link->dl.replay;
-	unsigned int most = link->controls.single_flits ? 1
-							: link->carrier.life.probe.flits_per_frame;
+	unsigned int most =
+		link->controls.single_flits ? 1 : link->carrier.life.probe.flits_per_frame;
 	unsigned int count, fresh = 0;
 
 	for (count = 0; count < most; count++) {

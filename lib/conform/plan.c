@@ -193,7 +193,8 @@ ual_conform_describe(const struct ual_conform_plan *plan, FILE *out)
 	uint16_t numbers[UAL_TESTER_IDS];
 	const struct ual_ids ids = {memcpy(numbers, setup->ids, sizeof(numbers)), setup->id_count};
 
-	fprintf(out, "The tester plays host '%s', which must not be running.\n", plan->tester->name);
+	fprintf(out, "The tester plays host '%s', which must not be running.\n",
+		plan->tester->name);
 	fprintf(out, "The device is host '%s'. It must:\n", plan->device->name);
 	describe_wire(plan, out);
 	if (setup->role == UAL_ROLE_SWITCH) {

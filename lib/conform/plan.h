@@ -8,8 +8,9 @@
 
 struct ual_conform_choice {
 	enum ual_role role;
-	const char *host; /**< The device's; NULL for the external one, or else the first that fits. */
-	int accelerator;  /**< With that role, the device's ID; -1 for its host's lowest. */
+	const char
+		*host; /**< The device's; NULL for the external one, or else the first that fits. */
+	int accelerator; /**< With that role, the device's ID; -1 for its host's lowest. */
 	unsigned int plane;
 };
 

@@ -23,8 +23,8 @@ json_t *
 ual_case_to_json(const struct ual_case *which)
 {
 	return json_pack("{ss ss ss ss ss}", "name", which->name, "role",
-			 ual_role_name(which->roles), "basis", ual_basis_name(which->basis), "cites",
-			 which->cites, "rule", which->rule);
+			 ual_role_name(which->roles), "basis", ual_basis_name(which->basis),
+			 "cites", which->cites, "rule", which->rule);
 }
 
 json_t *
@@ -44,9 +44,9 @@ ual_conform_report_add(json_t *report, const struct ual_outcome *outcome, const 
 	double seconds = (double)outcome->duration / UAL_SECOND *
 			 (double)ual_json_number(report, "time_scale");
 
-	json_object_update_new(entry, json_pack("{ss ss sf ss?}", "result", verdict, "message",
-						outcome->message, "seconds", seconds, "capture",
-						capture));
+	json_object_update_new(entry,
+			       json_pack("{ss ss sf ss?}", "result", verdict, "message",
+					 outcome->message, "seconds", seconds, "capture", capture));
 	json_array_append_new(json_object_get(report, "cases"), entry);
 	json_integer_set(total, json_integer_value(total) + 1);
 }

@@ -178,7 +178,8 @@ open_packet(struct ual_socket_wire *self, struct ual_conform_plan *plan, struct 
 				     plan->interface);
 	self->fd = socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0);
 	if (self->fd < 0)
-		return ual_error_errno(error, "cannot open a packet socket, which takes CAP_NET_RAW");
+		return ual_error_errno(error,
+				       "cannot open a packet socket, which takes CAP_NET_RAW");
 	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", plan->interface);
 	if (setsockopt(self->fd, SOL_PACKET, PACKET_AUXDATA, &on, sizeof(on)) < 0 ||
 	    bind(self->fd, (struct sockaddr *)&own, sizeof(own)) < 0 ||
@@ -186,8 +187,9 @@ open_packet(struct ual_socket_wire *self, struct ual_conform_plan *plan, struct 
 		return ual_error_errno(error, "cannot use %s", plan->interface);
 	setup->mtu = ual_min(setup->mtu, request.ifr_mtu);
 	if (setup->mtu < ual_least_mtu(false, setup->encapsulation.fec))
-		return ual_error_set(error, -EMSGSIZE, "the MTU of %s holds no flit; raise it to %u",
-				     plan->interface, ual_least_mtu(false, setup->encapsulation.fec));
+		return ual_error_set(error, -EMSGSIZE,
+				     "the MTU of %s holds no flit; raise it to %u", plan->interface,
+				     ual_least_mtu(false, setup->encapsulation.fec));
 
 	if (ual_pod_host_has_mac(plan->tester)) {
 		memcpy(extra.mr_address, plan->tester->mac, ETH_ALEN);

@@ -166,8 +166,8 @@ ual_tester_wait(struct ual_tester *tester, uint64_t duration)
 		;
 }
 
-static ual_printf_like(3, 0) void
-conclude(struct ual_tester *tester, enum ual_verdict verdict, const char *format, va_list arguments)
+static ual_printf_like(3, 0) void conclude(struct ual_tester *tester, enum ual_verdict verdict,
+					   const char *format, va_list arguments)
 {
 	struct ual_outcome *outcome = &tester->run->outcome;
 

@@ -37,7 +37,8 @@ struct ual_tester_setup {
 	unsigned int id_count;
 	uint16_t absent; /**< An ID to which nobody has a route. */
 	int group;       /**< A switch's group whose members are `ids`, in that order; or -1. */
-	uint64_t memory; /**< An accelerator lets `ids` use the addresses below this, and no other. */
+	uint64_t memory; /**< An accelerator lets `ids` use the addresses below this, and no other.
+			  */
 	uint64_t link_timeout;
 	uint64_t transaction_timeout;
 	uint64_t collective_timeout;
@@ -77,9 +78,9 @@ struct ual_seen_tl_flit {
 /** What has come from the device since the link was last started, oldest first. */
 struct ual_seen {
 	struct ual_seen_frame *frames;
-	struct ual_seen_dl_flit *dl_flits; /**< With replays, and those that were discarded. */
-	uint32_t *words;                   /**< DL messages, once each. */
-	struct ual_seen_tl_flit *tl_flits; /**< Once each. */
+	struct ual_seen_dl_flit *dl_flits;    /**< With replays, and those that were discarded. */
+	uint32_t *words;                      /**< DL messages, once each. */
+	struct ual_seen_tl_flit *tl_flits;    /**< Once each. */
 	struct ual_txn *txns[UAL_TL_CLASSES]; /**< `credit` says which account each was sent on. */
 	unsigned int frame_count;
 	unsigned int dl_flit_count;
@@ -95,10 +96,10 @@ struct ual_tester_link;
 struct ual_tester_controls {
 	/** What arrives keeps its credits until ual_tester_return_credits(). */
 	bool hold_credits[UAL_TL_CLASSES];
-	bool may_fall; /**< Otherwise the case fails if the link goes down. */
-	bool mute;     /**< The link sends no frame by itself. */
-	bool single_flits; /**< One flit a frame. */
-	bool ignore_channel; /**< Hand-built TL flits go even while channel 0 is offline. */
+	bool may_fall;           /**< Otherwise the case fails if the link goes down. */
+	bool mute;               /**< The link sends no frame by itself. */
+	bool single_flits;       /**< One flit a frame. */
+	bool ignore_channel;     /**< Hand-built TL flits go even while channel 0 is offline. */
 	unsigned int idle_slots; /**< As for ual_dl_pack(). */
 	/** Sees each frame that the link is about to send, and may change it. False loses it. */
 	bool (*on_send)(struct ual_tester_link *link, struct ual_carrier_header *header,
@@ -107,7 +108,7 @@ struct ual_tester_controls {
 	bool (*on_receive)(struct ual_tester_link *link, const struct ual_carrier_header *header,
 			   const struct ual_seen_dl_flit *flits);
 	unsigned int count; /**< For those two to use. */
-	void *arg; /**< Likewise. */
+	void *arg;          /**< Likewise. */
 };
 
 struct ual_tester_link {
@@ -128,9 +129,9 @@ struct ual_tester_link {
 	/* Private. */
 	unsigned int credited[UAL_TL_CLASSES]; /**< Those seen whose credits have been returned. */
 	struct ual_dl_words words;             /**< Hand-built, and yet to be sent. */
-	struct ual_tl_stream outbox; /**< TL flits on their way to the DL. */
-	bool building; /**< The case has the outbox. */
-	struct ual_tl shadow; /**< Reads hand-built flits as the device will. */
+	struct ual_tl_stream outbox;           /**< TL flits on their way to the DL. */
+	bool building;                         /**< The case has the outbox. */
+	struct ual_tl shadow;                  /**< Reads hand-built flits as the device will. */
 	uint64_t shadow_counters[UAL_LINK_COUNTER_COUNT];
 };
 
@@ -138,8 +139,8 @@ struct ual_tester_link {
 struct ual_tester {
 	struct ual_tester_setup setup;
 	uint64_t now;
-	uint64_t patience; /**< How long to wait for what must happen. */
-	uint64_t random;   /**< For ual_random(). */
+	uint64_t patience;       /**< How long to wait for what must happen. */
+	uint64_t random;         /**< For ual_random(). */
 	unsigned int bad_frames; /**< In this case: those that broke the rules of the frame. */
 	unsigned int link_count;
 	struct ual_tester_link links[UAL_TESTER_IDS];

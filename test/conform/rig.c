@@ -213,8 +213,8 @@ wire_receive(struct ual_wire *wire, uint8_t *frame, uint64_t until)
 		ual_engine_poll(rig->engine);
 		length = ual_iface_tx(the.iface, frame);
 		if (length == 0 && !ual_iface_has_tx(the.iface))
-			rig->now = ual_max(rig->now,
-					   ual_min(until, ual_engine_deadline(rig->engine)));
+			rig->now =
+				ual_max(rig->now, ual_min(until, ual_engine_deadline(rig->engine)));
 		length = filter(the.flaw.frame_out, &device_side, frame, length);
 		if (length > 0)
 			return length;

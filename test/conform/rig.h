@@ -42,7 +42,8 @@ struct rig_flaw {
 	void (*tl_flit_in)(struct rig *rig, struct ual_link *link, struct ual_seen_tl_flit *flit);
 	void (*tl_flit_out)(struct rig *rig, struct ual_link *link, struct ual_seen_tl_flit *flit);
 
-	/** A transaction has come whole out of the device's TL, or waits to be packed. Once each. */
+	/** A transaction has come whole out of the device's TL, or waits to be packed. Once each.
+	 */
 	bool (*txn_in)(struct rig *rig, struct ual_link *link, struct ual_txn *txn);
 	bool (*txn_out)(struct rig *rig, struct ual_link *link, struct ual_txn *txn);
 

@@ -105,7 +105,7 @@ CAUGHT(sends_two_nops, "dl.ten-nops", "after only", turn)
 FRAME_HOOK(swaps_crc_bytes)
 {
 	EACH_FLIT
-		ual_store32(flit + UAL_DL_CRC_AT, __builtin_bswap32(ual_dl_crc(flit)));
+	ual_store32(flit + UAL_DL_CRC_AT, __builtin_bswap32(ual_dl_crc(flit)));
 	return true;
 }
 CAUGHT(swaps_crc_bytes, "dl.crc", "has CRC", frame_out)
@@ -113,7 +113,7 @@ CAUGHT(swaps_crc_bytes, "dl.crc", "has CRC", frame_out)
 FRAME_HOOK(sets_a_reserved_bit)
 {
 	EACH_FLIT
-		rig_reseal(flit, ual_dl_header(flit) | 0x01);
+	rig_reseal(flit, ual_dl_header(flit) | 0x01);
 	return true;
 }
 CAUGHT(sets_a_reserved_bit, "dl.legal-headers", "reserved bit", frame_out)
@@ -132,7 +132,8 @@ CAUGHT(minds_reserved_bits, "dl.reserved-bits", "went down", frame_in)
 
 FRAME_HOOK(needs_slot_0_for_slot_1)
 {
-	EACH_FLIT {
+	EACH_FLIT
+	{
 		for (unsigned int n = 0; n < UAL_DL_SEGMENTS; n++)
 			if (!(flit[ual_dl_segment_header_at(n)] & 0x10))
 				flit[ual_dl_segment_header_at(n)] &= 0x7f;
@@ -165,7 +166,7 @@ CAUGHT(ignores_rate_notifications, "message.rate", "had no response", turn)
 FRAME_HOOK(checks_no_crc)
 {
 	EACH_FLIT
-		rig_reseal(flit, ual_dl_header(flit));
+	rig_reseal(flit, ual_dl_header(flit));
 	return true;
 }
 CAUGHT(checks_no_crc, "replay.bad-crc", "", frame_in)
@@ -173,8 +174,8 @@ CAUGHT(checks_no_crc, "replay.bad-crc", "", frame_in)
 FRAME_HOOK(marks_no_retransmission)
 {
 	EACH_FLIT
-		if (ual_bits_get(ual_dl_header(flit), UAL_FH_OP) == UAL_DL_OP_RESENT)
-			rig_reseal(flit, ual_dl_header(flit) & ~ual_bits(UAL_FH_OP, 1));
+	if (ual_bits_get(ual_dl_header(flit), UAL_FH_OP) == UAL_DL_OP_RESENT)
+		rig_reseal(flit, ual_dl_header(flit) & ~ual_bits(UAL_FH_OP, 1));
 	return true;
 }
 CAUGHT(marks_no_retransmission, "replay.obeys-request", "did not open with", frame_out)
@@ -191,9 +192,9 @@ TURN_HOOK(has_no_window)
 	const struct ual_dl_replay_state *state = &replay->state;
 
 	if (ual_dl_unacked(replay) == UAL_DL_WINDOW) {
-		ual_dl_replay_receive(replay,
-				      ual_dl_command_header(UAL_DL_OP_ACK, false, state->tx_last_seq,
-							    state->rx_last_seq_calc));
+		ual_dl_replay_receive(replay, ual_dl_command_header(UAL_DL_OP_ACK, false,
+								    state->tx_last_seq,
+								    state->rx_last_seq_calc));
 		ual_link_wake(link);
 	}
 }
