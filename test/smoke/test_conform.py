@@ -22,7 +22,7 @@ def bed():
 
 def start_product(ualpod, bed, role, udp=False, settings=""):
     """Returns the pod file, and the prefix that runs the tester."""
-    lines = [settings, "timeouts: {link: 2s}", "hosts:"]
+    lines = [settings, "timeouts: {link: 2s, transaction: 2s, collective: 3s}", "hosts:"]
     for name, devices in zip(("device", "tester"), DEVICES[role]):
         bed.add_host(name, 9000 if udp else 1500, kernel_ip=udp)
         port = f"kernel_udp, ip: {bed.addresses[name]}" if udp else '"af_packet:eth0"'
