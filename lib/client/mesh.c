@@ -23,8 +23,8 @@ _Static_assert(2 * LAG + 2 + UAL_SLOTS / 4 <= UAL_SLOTS,
 	       "the messages under way and an unsent credit leave room in a channel");
 
 #define FOR_EACH_PEER(peer, comm) \
-	for (unsigned int peer = ((comm)->rank + 1) % (comm)->size; peer != (comm)->rank; \
-	     peer = peer + 1 < (comm)->size ? peer + 1 : 0)
+	for (unsigned int(peer) = ((comm)->rank + 1) % (comm)->size; (peer) != (comm)->rank; \
+	     (peer) = (peer) + 1 < (comm)->size ? (peer) + 1 : 0)
 
 static uint64_t
 slot_bytes(const struct ual_network *network)

@@ -75,8 +75,8 @@ wire_all(struct ual_network *network, const struct layout *layout)
 
 	for (unsigned int rank = 0; rank < size; rank++)
 		wire(network, layout, rank, rank, self);
-	wire(network, layout, size, (self + size - 1) % size, size + 1);
-	wire(network, layout, size + 1, (self + 1) % size, size);
+	wire(network, layout, size, self > 0 ? self - 1 : size - 1, size + 1);
+	wire(network, layout, size + 1, self + 1 < size ? self + 1 : 0, size);
 	network->previous = &network->channels[size];
 	network->next = &network->channels[size + 1];
 	network->shared = network->channels[self].out_slots;

@@ -11,6 +11,7 @@
 
 #define SECTOR_BYTES (UAL_DL_SECTORS * UAL_SECTOR)
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `target` is an attribute. */
 /* A flit is scattered a turn ahead of its CRC, whose loads would otherwise wait for the stores. */
 #define DEFINE_KERNELS(name, target, sum, reduce) \
 	static target void name##_receive(const uint8_t *flits, unsigned int count, \
@@ -30,7 +31,7 @@
 				       const uint8_t *sectors) \
 	{ \
 		__m128i sums[UAL_DL_BATCH + 1]; \
-		uint32_t crcs[UAL_DL_BATCH]; \
+		uint32_t crcs[UAL_DL_BATCH] = {0}; \
 \
 		for (size_t i = 0; i <= count; i++) { \
 			if (i < count) \
@@ -44,6 +45,7 @@
 		for (size_t i = 0; i < count; i++) \
 			ual_store32(flits + i * UAL_DL_FLIT + UAL_DL_CRC_AT, crcs[i]); \
 	}
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 DEFINE_KERNELS(narrow, UAL_TARGET_AVX2, ual_crc_sum128, ual_crc_reduce128)
 DEFINE_KERNELS(wide, UAL_TARGET_VPCLMUL, ual_crc_sum256, ual_crc_reduce)

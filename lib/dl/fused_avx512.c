@@ -69,8 +69,8 @@ receive(const uint8_t *flits, unsigned int count, uint32_t *crcs, uint8_t *secto
 }
 
 static UAL_TARGET_AVX512 void
-send(uint8_t *flits, unsigned int count, uint8_t *const *bodies,
-		  const uint32_t *headers, const uint64_t *segment_headers, const uint8_t *sectors)
+send(uint8_t *flits, unsigned int count, uint8_t *const *bodies, const uint32_t *headers,
+     const uint64_t *segment_headers, const uint8_t *sectors)
 {
 	__m128i sums[UAL_DL_BATCH + 1];
 	uint32_t crcs[UAL_DL_BATCH];

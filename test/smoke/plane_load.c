@@ -115,7 +115,7 @@ main(int argc, char **argv)
 	const struct ualpod_comm_options options = {.flags = UALPOD_COMM_NO_FALLBACK};
 	struct ualpod_comm *comm;
 	uint64_t counter;
-	void *memory;
+	void *memory = NULL;
 	int failed = 1;
 
 	signal(SIGTERM, on_signal);

@@ -51,7 +51,7 @@ attach(unsigned int id)
 	const struct ualpod_comm_options options = {.flags = UALPOD_COMM_NO_FALLBACK};
 	const size_t bytes = MESSAGES * sizeof(struct message);
 	struct rank *rank = &ranks[id];
-	void *memory;
+	void *memory = NULL;
 
 	require(ualpod_attach(NULL, id, &rank->dev) == 0 &&
 			ualpod_alloc(rank->dev, bytes, &memory, &rank->address) == 0 &&

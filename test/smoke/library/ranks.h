@@ -38,11 +38,13 @@ extern struct rank ranks[MOST_RANKS];
 extern unsigned int rank_count;
 extern const enum ualpod_algorithm algorithms[3];
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names to declare. */
 #define EACH_RANK(rank) for (struct rank *rank = ranks; rank < ranks + rank_count; rank++)
 #define EACH_ALGORITHM(algorithm) \
 	for (const enum ualpod_algorithm *algorithm = algorithms; \
 	     algorithm < algorithms + UAL_DIM(algorithms) && use_algorithm(*algorithm); \
 	     algorithm++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /** Bytes in each of a rank's `device` and `ordinary`. */
 #define ROOM (UINT64_C(3) << 20)
