@@ -51,14 +51,13 @@ struct ual_violation {
 	char detail[120];
 };
 
-/* X(name) */
+/* clang-format off */
 #define UAL_FLOW_COUNTS(X) \
-	X(frames) \
-	X(wire_bytes) \
-	X(repeated_frames) X(flits) X(nop_flits) X(replayed_flits) X(replay_requests) X(bad_flits) \
-		X(fec_corrected_symbols) X(missing_flits) X(dl_messages) X(tl_flits) \
-			X(undecoded_tl_flits) X(requests) X(compressed_requests) X(responses) \
-				X(data_bytes) X(poisoned_beats) X(unknown_addresses) X(losses)
+	X(frames) X(wire_bytes) X(repeated_frames) X(flits) X(nop_flits) X(replayed_flits) \
+	X(replay_requests) X(bad_flits) X(fec_corrected_symbols) X(missing_flits) \
+	X(dl_messages) X(tl_flits) X(undecoded_tl_flits) X(requests) X(compressed_requests) \
+	X(responses) X(data_bytes) X(poisoned_beats) X(unknown_addresses) X(losses)
+/* clang-format on */
 
 struct ual_flow_counts {
 #define X(name) uint64_t name;
@@ -85,6 +84,8 @@ struct ual_flow_life {
 	unsigned int carries; /**< Bit n: the carry-over may be n sectors. 0 once it is known. */
 	bool torn;            /**< The TL flit in `carry` lacks its start. */
 	struct ual_dl_carry carry;
+	bool guessing; /**< The capture may have begun in a pause, with no carry-over: */
+	struct ual_dl_carry guess;
 	unsigned int uart_words; /**< Data words still to come. */
 
 	bool hunting; /**< The place in the half-flit sequence is unknown. */
@@ -195,6 +196,8 @@ void ual_hunt_begin(struct ual_decoder *decoder, struct ual_flow *flow);
 /** With `pause`, the sender left room empty after this flit, which is NULL if it was skipped. */
 void ual_hunt_take(struct ual_decoder *decoder, struct ual_flow *flow, const uint8_t *flit,
 		   unsigned int marks, bool pause);
+/** Drops the flits taken so far, which were unpacked on a wrong guess. */
+void ual_hunt_discard(struct ual_flow *flow);
 void ual_hunt_end(struct ual_decoder *decoder, struct ual_flow *flow);
 
 /* fields.c */

@@ -61,9 +61,39 @@ take_words(struct ual_decoder *decoder, struct ual_flow *flow, const uint8_t *fl
 static void
 lose_stream(struct ual_decoder *decoder, struct ual_flow *flow)
 {
+	ual_hunt_end(decoder, flow);
 	flow->life.carries = ANY_CARRY;
 	flow->life.uart_words = 0;
+	flow->life.guessing = !flow->life.unpacked;
 	ual_hunt_begin(decoder, flow);
+	ual_hunt_take(decoder, flow, NULL, 0, flow->life.guessing);
+}
+
+static bool
+pauses(unsigned int flits, const struct ual_dl_carry *carry)
+{
+	return flits <= ROOMY_FLITS && carry->sectors == 0;
+}
+
+/* Most captures begin on an idle link. The hunt decodes these flits only if they prove sound. */
+static void
+follow_guess(struct ual_decoder *decoder, struct ual_flow *flow, const uint8_t *flit)
+{
+	struct ual_tl_stream *stream = &decoder->unpacked;
+	struct ual_flow_life *life = &flow->life;
+	unsigned int flits;
+
+	ual_dl_unpack_begin(stream, &life->guess);
+	if (ual_dl_unpack(stream, flit, UAL_DL_ALL_SEGMENTS) < 0) {
+		life->guessing = false;
+		ual_hunt_discard(flow);
+		return;
+	}
+	flits = ual_dl_unpack_end(stream, &life->guess);
+	for (unsigned int i = 0; i < flits; i++)
+		ual_hunt_take(decoder, flow, stream->bytes + (size_t)i * UAL_TL_FLIT,
+			      ual_stream_marks(stream, i),
+			      i + 1 == flits && pauses(flits, &life->guess));
 }
 
 /* No header gives the carry-over. Tries each length that is still possible, until all agree. */
@@ -74,6 +104,8 @@ narrow_carry(struct ual_decoder *decoder, struct ual_flow *flow, const uint8_t *
 	struct ual_flow_life *life = &flow->life;
 	unsigned int after = 0, flits = 0;
 
+	if (life->guessing)
+		follow_guess(decoder, flow, flit);
 	for (unsigned int rest = life->carries; rest != 0; rest &= rest - 1) {
 		struct ual_dl_carry carry = {.sectors = __builtin_ctz(rest)};
 
@@ -83,11 +115,16 @@ narrow_carry(struct ual_decoder *decoder, struct ual_flow *flow, const uint8_t *
 		flits = ual_dl_unpack_end(stream, &life->carry);
 		after |= 1U << life->carry.sectors;
 	}
-	flow->counts.undecoded_tl_flits += flits;
+	if (!life->guessing)
+		flow->counts.undecoded_tl_flits += flits;
 	life->carries = after == 0 ? ANY_CARRY : __builtin_popcount(after) > 1 ? after : 0;
-	life->torn = life->carry.sectors > 0;
-	if (life->carries == 0 && flits <= ROOMY_FLITS && !life->torn)
-		ual_hunt_take(decoder, flow, NULL, 0, true);
+	if (life->carries != 0)
+		return;
+	if (life->guessing)
+		life->carry = life->guess;
+	life->torn = !life->guessing && life->carry.sectors > 0;
+	life->guessing = false;
+	ual_hunt_take(decoder, flow, NULL, 0, pauses(flits, &life->carry));
 }
 
 static void
@@ -121,8 +158,7 @@ unpack(struct ual_decoder *decoder, struct ual_flow *flow, const uint8_t *flit)
 
 		if (life->hunting)
 			ual_hunt_take(decoder, flow, tl_flit, marks,
-				      i + 1 == flits && flits <= ROOMY_FLITS &&
-					      life->carry.sectors == 0);
+				      i + 1 == flits && pauses(flits, &life->carry));
 		else if (!ual_fields_take(decoder, flow, tl_flit, marks))
 			ual_hunt_begin(decoder, flow);
 	}
@@ -334,6 +370,19 @@ readable(struct ual_decoder *decoder, struct ual_flow *flow, const uint8_t *flit
 	return false;
 }
 
+/* The partner may have acted on flits that the capture gets only later, from a replay. */
+static void
+judge_suspicions(struct ual_decoder *decoder, struct ual_flow *flow)
+{
+	if (flow->life.missed == 0) {
+		ual_decode_confirm(decoder, flow->reverse);
+	} else if (flow->reverse->suspicion_count > 0) {
+		flow->reverse->suspicion_count = 0;
+		flow->reverse->generation++;
+		flow->life.lossy = true;
+	}
+}
+
 void
 ual_flits_take(struct ual_decoder *decoder, struct ual_flow *flow, const uint8_t *flit)
 {
@@ -358,8 +407,7 @@ ual_flits_take(struct ual_decoder *decoder, struct ual_flow *flow, const uint8_t
 			keep_unnumbered(decoder, flow, flit);
 		return;
 	}
-	if (life->missed == 0)
-		ual_decode_confirm(decoder, flow->reverse);
+	judge_suspicions(decoder, flow);
 	take_numbered(decoder, flow, seq, payload ? flit : NULL);
 	if (life->taken != life->newest)
 		life->missed = ual_max(life->missed, 1);

@@ -10,7 +10,7 @@
 /* Eight responses of four beats, and a swapped half-flit. */
 #define MAX_OWED (UAL_CONTROL_SECTORS * 2 * UAL_MAX_BEATS + 1)
 #define ANY_OWED (((ual_u128)2 << MAX_OWED) - 1)
-#define KEPT_FLITS 128
+#define KEPT_FLITS 512
 
 struct kept_flit {
 	struct ual_place place;
@@ -139,8 +139,20 @@ resume(struct ual_decoder *decoder, struct ual_flow *flow, bool swapped)
 }
 
 void
+ual_hunt_discard(struct ual_flow *flow)
+{
+	if (flow->hunt == NULL)
+		return;
+	flow->counts.undecoded_tl_flits += flow->hunt->count;
+	flow->hunt->count = 0;
+	flow->hunt->paused = false;
+}
+
+void
 ual_hunt_end(struct ual_decoder *decoder, struct ual_flow *flow)
 {
+	if (flow->life.guessing)
+		ual_hunt_discard(flow);
 	if (flow->life.hunting && flow->hunt != NULL && flow->hunt->count > 0)
 		resume(decoder, flow, false);
 }
@@ -177,6 +189,8 @@ ual_hunt_take(struct ual_decoder *decoder, struct ual_flow *flow, const uint8_t 
 	*kept = (struct kept_flit){decoder->place, marks, hunt->paused, {0}};
 	memcpy(kept->bytes, flit, UAL_TL_FLIT);
 	hunt->paused = pause;
+	if (flow->life.guessing)
+		return;
 
 	for (int before = 0; before <= MAX_OWED; before++) {
 		int owed = hunt->owed >> before & 1 ? after_flit(decoder, before, kept) : -1;

@@ -194,7 +194,7 @@ take_request(struct ual_decoder *decoder, struct ual_flow *flow, const struct ua
 		.cmd = txn->cmd,
 		.vc = txn->vc,
 		.beats = rule >= 0 ? ANY_ANSWER : answer_beats(txn),
-		.sure = ual_flow_paired(flow) && !flow->life.late && !record->incomplete &&
+		.sure = ual_flow_paired(flow) && ual_flow_in_step(flow) && !record->incomplete &&
 			ual_flow_in_step(flow->reverse),
 	};
 }

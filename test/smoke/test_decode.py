@@ -1,11 +1,11 @@
 """`ualpod decode`, on the reference capture, the samples, and captures made from them."""
 
-import collections
 import json
 import random
 import struct
 import subprocess
 import zlib
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -31,10 +31,11 @@ def frames_of(path):
 
 def pcap(frames, order="<", nano=False, link=1, snap=65535):
     """Frames are a microsecond apart."""
-    parts = [struct.pack(order + "IHHiIII", 0xa1b23c4d if nano else 0xa1b2c3d4, 2, 4, 0, 0, snap, link)]
+    magic, step = (0xa1b23c4d, 1000) if nano else (0xa1b2c3d4, 1)
+    parts = [struct.pack(order + "IHHiIII", magic, 2, 4, 0, 0, snap, link)]
     for i, frame in enumerate(frames):
-        parts += [struct.pack(order + "4I", 1, i * (1000 if nano else 1), len(frame[:snap]), len(frame)),
-                  frame[:snap]]
+        kept = frame[:snap]
+        parts += [struct.pack(order + "4I", 1, i * step, len(kept), len(frame)), kept]
     return b"".join(parts)
 
 
@@ -50,8 +51,8 @@ def pcapng(frames, order):
 
 def udp(frame, port=34997):
     size = len(frame) - 14 + 8
-    return (frame[:12] + b"\x08\x00" + struct.pack(">BBHHHBBHII", 0x45, 0, size + 20, 0, 0x4000, 64, 17, 0, 1, 2) +
-            struct.pack(">4H", 9, port, size, 0) + frame[14:])
+    ip = struct.pack(">BBHHHBBHII", 0x45, 0, size + 20, 0, 0x4000, 64, 17, 0, 1, 2)
+    return (frame[:12] + b"\x08\x00" + ip + struct.pack(">4H", 9, port, size, 0) + frame[14:])
 
 
 def sealed(flit):
@@ -64,7 +65,8 @@ def has_payload(frame):
 
 
 def decode(ualpod, content, *args, status=0):
-    result = ualpod.run("decode", "--json", "--check", *args, ualpod.file(content, "pcap"), status=status)
+    path = ualpod.file(content, "pcap")
+    result = ualpod.run("decode", "--json", "--check", *args, path, status=status)
     return [json.loads(line) for line in result.stdout.splitlines()], result.stderr
 
 
@@ -75,9 +77,9 @@ def essence(lines):
 def assert_part_of(lines, whole):
     """Nothing is invented, or shown twice."""
     def low(line):
-        return line | {"addr": line["addr_low"] if "addr_low" in line else line.get("addr", 0) % (1 << 20)}
+        return line | {"addr": line.get("addr_low", line.get("addr", 0)) % (1 << 20)}
 
-    assert not collections.Counter(essence(map(low, lines))) - collections.Counter(essence(map(low, whole)))
+    assert not Counter(essence(map(low, lines))) - Counter(essence(map(low, whole)))
     assert set(essence(line for line in lines if "addr_low" not in line)) <= set(essence(whole))
 
 
@@ -92,7 +94,8 @@ FORMATS = {
     "big-endian pcapng": lambda: pcapng(FRAMES, ">"),
     "vlan": lambda: pcap(f[:12] + b"\x81\x00\x00\x05" + f[12:] for f in FRAMES),
     "qinq": lambda: pcap(f[:12] + b"\x88\xa8\x00\x07\x81\x00\x00\x05" + f[12:] for f in FRAMES),
-    "cooked": lambda: pcap((struct.pack(">3H8s", 0, 1, 6, f[6:12]) + f[12:] for f in FRAMES), link=113),
+    "cooked": lambda: pcap((struct.pack(">3H8s", 0, 1, 6, f[6:12]) + f[12:]
+                            for f in FRAMES), link=113),
     "cooked v2": lambda: pcap((f[12:14] + struct.pack(">HIHBB8s", 0, 2, 1, 0, 6, f[6:12]) + f[14:]
                                for f in FRAMES), link=276),
     "udp": lambda: pcap(map(udp, FRAMES)),
@@ -120,16 +123,19 @@ def test_standard_input_and_stamps(ualpod, nano):
 
 
 @pytest.mark.parametrize("name, words", [
-    ("bring-up", ["frame signal=idle", "DL flit NOP", "Channel negotiation", "TL field FC", "release complete"]),
-    ("writes", ["WriteFull src=0 dst=1", "addr=0x1400 bytes=256", "TL field CREQ", "data=000102", "enables=f81f"]),
+    ("bring-up", ["frame signal=idle", "DL flit NOP", "Channel negotiation",
+                  "TL field FC", "release complete"]),
+    ("writes", ["WriteFull src=0 dst=1", "addr=0x1400 bytes=256", "TL field CREQ",
+                "data=000102", "enables=f81f"]),
     ("reads", ["ReadResponse", "status=OKAY beats=4", "latency: min"]),
     ("atomics", ["op=add size=8", "op=cas", "AtomicNR"]),
     ("replay", ["replay_request=", " replayed\n", "replays: 1 requested"]),
     ("all-reduce", ["job=allreduce type=fp32 op=sum", "job_bytes=512"]),
 ])
 def test_good_samples(ualpod, name, words):
-    assert ualpod.run("decode", "--check", SAMPLES / f"{name}.pcap").stdout.startswith("0 violations")
-    result = ualpod.run("decode", "--show", "flits", "--data", SAMPLES / f"{name}.pcap")
+    path = SAMPLES / f"{name}.pcap"
+    assert ualpod.run("decode", "--check", path).stdout.startswith("0 violations")
+    result = ualpod.run("decode", "--show", "flits", "--data", path)
     assert [word for word in words if word not in result.stdout] == []
     assert result.stderr == ""
 
@@ -143,17 +149,20 @@ def test_good_samples(ualpod, name, words):
 ])
 def test_bad_samples(ualpod, name, field, rule, section):
     path = SAMPLES / f"bad-{name}.pcap"
-    found = [line for line in decode(ualpod, path.read_bytes(), status=1)[0] if line["kind"] == "violation"]
-    assert {(line["field"], line["rule"], line["section"]) for line in found} == {(field, rule, section)}
+    lines, _ = decode(ualpod, path.read_bytes(), status=1)
+    found = [line for line in lines if line["kind"] == "violation"]
+    assert {(line["field"], line["rule"], line["section"]) for line in found} == \
+        {(field, rule, section)}
     culprit = frames_of(path)[found[0]["frame"] - 1]
     assert has_payload(culprit) and culprit[22:24] == bytes(2)
     text = ualpod.run("decode", "--check", path, status=1).stdout.splitlines()[0]
-    assert all(word in text for word in (f"frame {found[0]['frame']},", field, rule, f"section {section}"))
+    assert all(word in text
+               for word in (f"frame {found[0]['frame']},", field, rule, f"section {section}"))
     ualpod.run("decode", path)
 
 
 def with_first_write(change):
-    """The sample of writes, with change() made to the flit of its first request, a UREQ in sectors 0-3."""
+    """The sample of writes, with a change to its first request's flit: a UREQ in sectors 0-3."""
     frames = frames_of(SAMPLES / "writes.pcap")
     at = next(i for i, f in enumerate(frames) if has_payload(f) and f[UNITS + 15] == 0x1a)
     flit = bytearray(frames[at][UNITS:UNITS + 640])
@@ -171,7 +180,8 @@ def test_a_changed_bit_breaks_its_rule(ualpod, rule, bit):
         flit[bit // 8] ^= 1 << bit % 8
 
     content, frame = with_first_write(flip)
-    assert (rule, frame) in [(line.get("rule"), line["frame"]) for line in decode(ualpod, content, status=1)[0]]
+    lines, _ = decode(ualpod, content, status=1)
+    assert (rule, frame) in [(line.get("rule"), line["frame"]) for line in lines]
 
 
 def test_poison(ualpod):
@@ -185,11 +195,11 @@ def test_poison(ualpod):
 def test_a_frame_lost_on_the_wire_costs_nothing(ualpod):
     frames = frames_of(SAMPLES / "replay.pcap")
     whole, _ = decode(ualpod, pcap(frames))
-    assert [line["addr"] for line in whole if line["kind"] == "request" and line["from"] == 0] == \
+    assert [line["addr"] for line in whole if line["from"] == 0] == \
         list(range(0x1000, 0x1800, 256))
     del frames[whole[0]["frame"] - 1]
     lines, notes = decode(ualpod, pcap(frames))
-    assert collections.Counter(essence(lines)) == collections.Counter(essence(whole))
+    assert Counter(essence(lines)) == Counter(essence(whole))
     assert notes == ""
 
 
@@ -200,9 +210,17 @@ def test_a_start_in_mid_stream(ualpod, start):
     assert "mid-stream" in notes
 
 
+@pytest.mark.parametrize("first", range(8))
+def test_no_gap_or_start_invents_anything(ualpod, first):
+    for at in [i for i, frame in enumerate(FRAMES[:-10]) if has_payload(frame)][first::8]:
+        assert_part_of(decode(ualpod, pcap(FRAMES[:at] + FRAMES[at + 1:]))[0], EXPECTED)
+        assert_part_of(decode(ualpod, pcap(FRAMES[at:]))[0], EXPECTED)
+
+
 @pytest.mark.parametrize("snap", [30, 96, 700])
 def test_a_snap_length(ualpod, snap):
-    lines, notes = decode(ualpod, pcap(frames_of(SAMPLES / "reads.pcap"), snap=snap), status=2 if snap < UNITS else 0)
+    lines, notes = decode(ualpod, pcap(frames_of(SAMPLES / "reads.pcap"), snap=snap),
+                          status=2 if snap < UNITS else 0)
     assert_part_of(lines, decode(ualpod, (SAMPLES / "reads.pcap").read_bytes())[0])
     assert bool(lines) == (snap > 640) and "snap length" in notes
 
@@ -256,11 +274,14 @@ def record(ualpod, settings, fault=(), size=1 << 19):
     return path
 
 
-@pytest.mark.parametrize("settings, fault", [("", ()), ("", ("--loss", "5%", "--seed", 1)), ("fec: true", ())])
+@pytest.mark.parametrize("settings, fault", [
+    ("", ()), ("", ("--loss", "5%", "--seed", 1)), ("fec: true", ()),
+])
 def test_a_daemons_capture(ualpod, settings, fault):
     lines, _ = decode(ualpod, record(ualpod, settings, fault, 1 << 17).read_bytes())
-    writes = [line.get("addr_low", line["addr"]) for line in lines if line.get("cmd") == 0x29 and line["to"] == 1]
-    assert writes[-512:] == list(range(0, 1 << 17, 256)) and len(writes) <= 512 + 64
+    writes = [line.get("addr_low", line["addr"]) for line in lines
+              if line.get("cmd") == 0x29 and line["to"] == 1]
+    assert writes[-512:] == list(range(0, 1 << 17, 256)) and len(writes) == 512 + 64
 
 
 def test_gaps_under_full_load(ualpod):
@@ -274,10 +295,11 @@ def test_gaps_under_full_load(ualpod):
 
 
 def in_life(frame, life):
-    """The frame with other epochs. The sums of their halves stay, and so does the header's check."""
+    """The frame with other epochs, whose halves keep their sum and so the header's check."""
     def shifted(epoch):
         high, low = struct.unpack(">HH", epoch)
-        return struct.pack(">HH", (high + life) % 0xffff, (low - life) % 0xffff) if high or low else epoch
+        moved = struct.pack(">HH", (high + life) % 0xffff, (low - life) % 0xffff)
+        return moved if high or low else epoch
 
     return frame[:26] + shifted(frame[26:30]) + shifted(frame[30:34]) + frame[34:]
 
@@ -288,7 +310,8 @@ def test_memory_is_constant(ualpod):
     with subprocess.Popen([BINARY, "decode", "--summary", "--json", "--check", "-"],
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         for life in range(lives):
-            process.stdin.write(pcap(in_life(frame, life) for frame in FRAMES)[24 if life else 0:])
+            content = pcap(in_life(frame, life) for frame in FRAMES)
+            process.stdin.write(content[24 if life else 0:])
             if life in (20, lives - 1):
                 status = Path(f"/proc/{process.pid}/status").read_text()
                 peaks.append(int(status.split("VmHWM:")[1].split()[0]))
