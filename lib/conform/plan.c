@@ -131,6 +131,8 @@ int
 ual_conform_plan(const struct ual_pod *pod, const struct ual_conform_choice *choice,
 		 struct ual_conform_plan *plan, struct ual_error *error)
 {
+	int result;
+
 	*plan = (struct ual_conform_plan){0};
 	plan->setup = (struct ual_tester_setup){
 		.role = choice->role,
@@ -159,8 +161,11 @@ ual_conform_plan(const struct ual_pod *pod, const struct ual_conform_choice *cho
 		if (plan->device == NULL)
 			return -EINVAL;
 	}
-	if ((choice->role == UAL_ROLE_SWITCH ? find_switch : find_accelerator)(pod, choice, plan,
-									       error) < 0 ||
+	if (choice->role == UAL_ROLE_SWITCH)
+		result = find_switch(pod, choice, plan, error);
+	else
+		result = find_accelerator(pod, choice, plan, error);
+	if (result < 0 || plan->tester == NULL || plan->device == NULL ||
 	    choose_ids(pod, plan, error) < 0)
 		return -EINVAL;
 	return choose_addresses(pod, plan, error);
