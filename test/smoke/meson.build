@@ -10,6 +10,7 @@ smoke_tests = [
   'conform',
   'control',
   'decode',
+  'decode_rules',
   'docs',
   'doctor',
   'faults',

@@ -14,6 +14,7 @@ import pytest
 
 from harness import BUILD_DIR, ROOT, TIMEOUT
 from traffic import there_and_back
+from wire import MACS, SWITCH, carrier
 
 pytestmark = pytest.mark.skipif(not shutil.which("tshark"), reason="needs tshark")
 
@@ -23,8 +24,6 @@ SAMPLES = {path.stem: path for path in [TWO_ACCELERATORS, *ROOT.glob("pcap-sampl
 TL = json.loads((VECTORS / "tl.json").read_text())
 LOAD = ("-X", f"lua_script:{ROOT}/scripts/wireshark/ualpod.lua")
 INSTALLED = any(Path("/usr/lib").glob("*/wireshark/plugins/ualpod"))
-SWITCH = 0xFFFF
-MACS = bytes.fromhex("020000000002020000000001")
 
 # What each sample must be flagged for, and nothing else.
 FLAGGED = {
@@ -114,13 +113,6 @@ def write_pcap(ualpod, frames, snap=65535):
         for n, frame in enumerate(frames):
             file.write(struct.pack("<IIII", 0, n, min(len(frame), snap), len(frame)) + frame[:snap])
     return path
-
-
-def carrier(flits, pod=1, src=0, clock=0, epoch=1, version=1, bits=3):
-    header = struct.pack(">BBBBHHHHIII", version, bits, len(flits), 0, pod, 0, src,
-                         0 if src == SWITCH else SWITCH, epoch, 2, clock)
-    check = -sum(struct.unpack(">12H", header)) % 0xFFFF
-    return MACS + b"\x88\xb5" + header[:6] + struct.pack(">H", check) + header[8:] + b"".join(flits)
 
 
 def dl_flit(seq, tl_flit=None, word=None):
