@@ -278,7 +278,7 @@ cmd_conform(int argc, char **argv)
 		 .help = "leave out these cases; likewise"},
 		{"time-scale", .number = &request.time_scale, .min = 1, .max = 1000000,
 		 .help = "the device's clock is this many times slower than ours; default 1"},
-		{"captures", .string = &request.captures, .value = "DIRECTORY",
+		{"captures", .string = &request.captures, .value = "DIR",
 		 .help = "for a pcap file of each failure; default conform-failures"},
 		{"junit", .string = &request.junit, .value = "FILE",
 		 .help = "also write the results as JUnit XML"},

@@ -43,7 +43,7 @@ cmd_doctor(int argc, char **argv)
 		{"POD", .string = &path, .operand = true, .required = true, .help = "the pod file"},
 		{"host", .string = &name, .required = true, .value = "NAME",
 		 .help = "the host that this machine is to be, or 'all'"},
-		{"root", .string = &root, .value = "DIRECTORY",
+		{"root", .string = &root, .value = "DIR",
 		 .help = "read the sys and proc in this directory, not the machine's"},
 		{"json", .flag = &json, .help = "print the findings as JSON"},
 		{0},

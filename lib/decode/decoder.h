@@ -74,12 +74,14 @@ struct ual_flow_life {
 	bool lossy;     /**< Something is lost for good, so credits and caches are unknown. */
 
 	/* Sequence numbers; 0 if unknown. */
-	unsigned int sent;   /**< Of the last flit on the wire. */
-	unsigned int newest; /**< The furthest on the wire. */
-	unsigned int taken;  /**< The last one unpacked or given up. */
-	unsigned int asked;  /**< In the last Replay Request, until an Ack. */
-	uint64_t missed;     /**< Flits not seen since `taken` was last known to be the newest. */
-	bool unpacked;       /**< A payload flit has been. */
+	unsigned int sent;    /**< Of the last flit on the wire. */
+	unsigned int newest;  /**< The furthest on the wire. */
+	unsigned int taken;   /**< The last one unpacked or given up. */
+	unsigned int asked;   /**< In the last Replay Request, until an Ack. */
+	unsigned int acked;   /**< How far it has received the reverse flow. */
+	unsigned int skipped; /**< The last from before the capture, until its Ack. */
+	uint64_t missed;      /**< Flits not seen since `taken` was last known to be the newest. */
+	bool unpacked;        /**< A payload flit has been. */
 
 	unsigned int carries; /**< Bit n: the carry-over may be n sectors. 0 once it is known. */
 	bool torn;            /**< The TL flit in `carry` lacks its start. */

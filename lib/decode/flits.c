@@ -259,6 +259,27 @@ take_numbered(struct ual_decoder *decoder, struct ual_flow *flow, unsigned int s
 	}
 }
 
+/* A flit from before the capture began will come again, if the partner turns out to lack it. */
+static void
+await_unacked(struct ual_decoder *decoder, struct ual_flow *flow)
+{
+	struct ual_flow_life *life = &flow->life;
+	unsigned int acked = flow->reverse->life.acked, lacking;
+
+	if (!life->lossy || acked == 0 || !ual_flow_paired(flow))
+		return;
+	if (!life->unpacked && ual_dl_distance(acked, life->newest) <= UAL_DL_WINDOW)
+		life->taken = life->skipped = acked;
+	lacking = life->skipped != 0 ? ual_dl_distance(acked, life->skipped) : 0;
+	if (lacking == 0 || lacking > UAL_DL_WINDOW)
+		return;
+	ual_decode_note(decoder, flow,
+			"a replay from number %u came too late: %u payload flit%s from before the "
+			"capture could not be decoded",
+			ual_dl_next_seq(acked), lacking, lacking == 1 ? "" : "s");
+	life->skipped = 0;
+}
+
 /* The first explicit header after a gap. `seq` is that of the payload flit before it. */
 static void
 renumber(struct ual_decoder *decoder, struct ual_flow *flow, unsigned int seq, bool resent)
@@ -279,6 +300,8 @@ renumber(struct ual_decoder *decoder, struct ual_flow *flow, unsigned int seq, b
 		give_up(decoder, flow, 0);
 		life->newest = life->taken = seq_before(seq, count);
 		life->missed = 1;
+		life->skipped = life->unpacked ? 0 : life->taken;
+		await_unacked(decoder, flow);
 	}
 	for (unsigned int i = 0; i < count; i++) {
 		decoder->place = flow->held->unnumbered[i].place;
@@ -305,13 +328,19 @@ keep_unnumbered(struct ual_decoder *decoder, struct ual_flow *flow, const uint8_
 static void
 take_command(struct ual_decoder *decoder, struct ual_flow *flow, unsigned int op, unsigned int seq)
 {
-	const struct ual_flow_life *other = &flow->reverse->life;
+	struct ual_flow_life *other = &flow->reverse->life;
 
 	if (op == UAL_DL_OP_REPLAY_REQUEST) {
 		flow->counts.replay_requests += seq != flow->life.asked;
 		flow->life.asked = seq;
+		flow->life.acked = seq_before(seq, 1);
+		if (other->taken == other->newest)
+			await_unacked(decoder, flow->reverse);
 		return;
 	}
+	flow->life.acked = seq;
+	if (ual_dl_distance(other->skipped, seq) <= UAL_DL_WINDOW)
+		other->skipped = 0;
 	if (ual_dl_next_seq(seq) != flow->life.asked)
 		flow->life.asked = 0;
 	if (other->taken != other->newest && ual_flow_paired(flow) &&

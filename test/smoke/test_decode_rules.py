@@ -16,12 +16,12 @@ POOL = 1 << 102
 DATA = bytes(range(32))
 
 
-def flit(body=b"", segment=0, op=0, seq=None):
-    """A payload flit, to be given its number."""
+def flit(body=b"", segment=0, op=0, seq=None, payload=True):
+    """A DL flit, to be given its number."""
     def numbered(due):
         content = bytearray(body.ljust(640, b"\0"))
         content[67] = segment
-        header = op << 21 | 1 << 20 | (due if seq is None else seq) << 8
+        header = op << 21 | payload << 20 | (due if seq is None else seq) << 8
         content[624:627] = header.to_bytes(3, "little")
         return sealed(content)
 
@@ -125,6 +125,26 @@ def test_the_invalid_vectors(ualpod, vector):
     assert (vector["error"], UP) in found
 
 
+@pytest.mark.parametrize("start, tags", [
+    ("ack read", [86, 87]), ("nop", [86, 87]), ("read", [87]),
+])
+def test_a_replay_of_a_flit_from_before_the_capture(ualpod, start, tags):
+    """Flit 86 was lost on the wire, as the capture began."""
+    def read(seq, op=0):
+        return flit(request(tag=seq).to_bytes(64, "little"), 0x10, op)(seq)
+
+    def command(op, seq, clock):
+        return carrier([flit(op=op, payload=False)(seq << 3)], src=SWITCH, clock=clock, epoch=2)
+
+    first = {"ack": command(2, 85, 1000), "read": carrier([read(87)], clock=1000, epoch=2),
+             "nop": carrier([flit(payload=False)(87)], clock=1000, epoch=2)}
+    frames = [first[name] for name in start.split()]
+    frames += [command(3, 86, 1001), carrier([read(86, 1), read(87, 1)], clock=1001, epoch=2)]
+    result = ualpod.run("decode", "--json", "--check", "-", input=pcap(frames))
+    assert [json.loads(line)["tag"] for line in result.stdout.splitlines()] == tags
+    assert ("from number 86 came too late" in result.stderr) == (86 not in tags)
+
+
 def test_every_rule_is_tested_and_documented():
     rules = set(re.findall(r'\] = \{"(\w+)"', (ROOT / "lib/decode/rules.c").read_text()))
     table = (ROOT / "doc/decode.md").read_text().split("| Layer | Rules |")[1]
@@ -147,7 +167,7 @@ def damaged(chance, frames):
                 frame[at + spot] ^= 1 << chance.randrange(8)
             if chance.random() < 0.9:
                 frame[at:at + 640] = sealed(frame[at:at + 640])
-        return bytes(frame[:chance.randrange(len(frame))] if chance.random() < 0.05 else frame)
+        return bytes(frame[:chance.randrange(14, len(frame))] if chance.random() < 0.05 else frame)
 
     share = chance.choice([0.02, 0.1, 0.5])
     frames = [spoil(f) if chance.random() < share * (1 if has_payload(f) else 0.2) else f

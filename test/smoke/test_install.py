@@ -155,6 +155,7 @@ def test_completion_offers_every_command_and_option(tree, helps):
     ("run minimal.yaml --idle s", "spin sleep"),
     ("run minimal.yaml --idle = y", "yield"),
     ("status --socket mini", "minimal.yaml"),
+    ("conform --captures mini", "minimal.yaml"),
     ("bench reduce -r ", "all"),
     ("bench write -n ", ""),
     ("nonsense ", ""),
