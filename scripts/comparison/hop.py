@@ -1,9 +1,7 @@
 """The switch alone, and a round trip, against what one core can do at best."""
 
-from typing import Any
-
 from .results import Kind, Pair
-from .rig import Comparison, Rig, parse_bench
+from .rig import Comparison, Rig, Row, parse_bench
 
 FLIT_BITS = 640 * 8
 
@@ -13,7 +11,7 @@ def flit_us(limit_gbps: float) -> float:
     return FLIT_BITS / limit_gbps / 1000
 
 
-def hop(rig: Rig, pattern: str, ports: int = 8) -> Any:
+def hop(rig: Rig, pattern: str, ports: int = 8) -> Row:
     return parse_bench(rig.run(
         "ualpod bench hop", "taskset", "-c", rig.cores[-1], rig.binary, "bench", "hop",
         "--pattern", pattern, "--ports", ports, "-D", "30ms" if rig.quick else "300ms", "--json"))

@@ -22,6 +22,7 @@ POLL_PERIOD = 0.01
 LOG_LINES = 8
 
 T = TypeVar("T")
+Row = dict[str, Any]
 
 
 class Failure(Exception):
@@ -85,8 +86,9 @@ class Process:
         return self.output()
 
 
-def parse_bench(text: str) -> Any:
+def parse_bench(text: str) -> Row:
     """The one row of `ualpod bench --json`, whose data must have been checked and found right."""
+    row: Row
     [row] = json.loads(text)["rows"]
     if row["wrong"] != 0:
         raise Failure(f"ualpod bench did not find its data right: wrong is {row['wrong']}")
@@ -120,7 +122,7 @@ class Rig:
         with self.start(name, *command) as process:
             return process.finish()
 
-    def bench(self, *args: object) -> Any:
+    def bench(self, *args: object) -> Row:
         return parse_bench(self.run("ualpod bench", self.binary, "bench", *args, "--json"))
 
     @contextmanager

@@ -7,6 +7,7 @@ smoke_tests = [
   'capture',
   'check',
   'cli',
+  'compare',
   'conform',
   'control',
   'decode',
