@@ -54,9 +54,9 @@ def run_mpi(rig: Rig, options: Sequence[str]) -> dict[int, float]:
 
 
 def run_ualpod(rig: Rig) -> dict[int, float]:
-    return {size.bytes: rig.bench("allreduce", "--count", RANKS, "-d", "float", "-o", "sum",
-                                  "-s", size.bytes, "-w", 2, "-n", calls(rig, size),
-                                  "--cores", rig.cores[-1])["time_us"]
+    return {size.bytes: rig.bench_own_pod("allreduce", "--count", RANKS, "-d", "float", "-o", "sum",
+                                          "-s", size.bytes, "-w", 2,
+                                          "-n", calls(rig, size))["time_us"]
             for size in SIZES}
 
 

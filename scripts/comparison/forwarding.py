@@ -33,7 +33,8 @@ class Driver(NamedTuple):
     arguments: str = ""
 
 
-AF_PACKET = Driver("af_packet", 9000, 9344, ",blocksz=36864,framesz=9216,framecnt=512")
+# Its two rings are locked in memory, and must fit in the usual 8 MiB limit of a user.
+AF_PACKET = Driver("af_packet", 9000, 9344, ",blocksz=36864,framesz=9216,framecnt=384")
 AF_XDP = Driver("af_xdp", 3400, 3800)  # With XDP on veth, a frame must fit in a page.
 
 

@@ -14,7 +14,7 @@ def flit_us(limit_gbps: float) -> float:
 def hop(rig: Rig, pattern: str, ports: int = 8) -> Row:
     return parse_bench(rig.run(
         "ualpod bench hop", "taskset", "-c", rig.cores[-1], rig.binary, "bench", "hop",
-        "--pattern", pattern, "--ports", ports, "-D", "30ms" if rig.quick else "300ms", "--json"))
+        "--pattern", pattern, "--ports", ports, "-D", "30ms" if rig.quick else "1s", "--json"))
 
 
 def measure_hop(rig: Rig) -> list[Pair]:
@@ -29,8 +29,7 @@ def measure_hop(rig: Rig) -> list[Pair]:
 
 def measure_round_trip(rig: Rig) -> list[Pair]:
     write, limit = rig.in_turn(
-        lambda: rig.bench("write", "-s", 256, "-n", 1000 if rig.quick else 50000,
-                          "--cores", rig.cores[-1]),
+        lambda: rig.bench_own_pod("write", "-s", 256, "-n", 1000 if rig.quick else 50000),
         lambda: hop(rig, "write256"))
     return [Pair("256 B write / one flit", Kind.COST, "us", write["time_us"],
                  flit_us(limit["limit_gbps"]), 20)]

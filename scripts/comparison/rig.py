@@ -125,6 +125,11 @@ class Rig:
     def bench(self, *args: object) -> Row:
         return parse_bench(self.run("ualpod bench", self.binary, "bench", *args, "--json"))
 
+    def bench_own_pod(self, *args: object) -> Row:
+        """The worker spins on its core, and the client is kept to the other."""
+        return parse_bench(self.run("ualpod bench", "taskset", "-c", self.cores[0], self.binary,
+                                    "bench", *args, "--cores", self.cores[-1], "--json"))
+
     @contextmanager
     def pod(self, text: str, hosts: Mapping[str, Sequence[object]],
             idle: str) -> Iterator[dict[str, Path]]:
