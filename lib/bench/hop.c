@@ -128,8 +128,8 @@ rig_init(struct rig *rig, const struct ual_hop_config *config)
 	return ual_hop_load_add(&rig->load, rig->ends.engine, rig->ends.iface);
 }
 
-/* What a worker does in one turn, less the driver. Not inlined, so that profilers can name it. */
-static __attribute__((noinline)) void
+/* What a worker does in one turn, less the driver. */
+static void
 take_turn(struct side *side, const struct side *other, uint64_t now)
 {
 	ual_engine_set_time(side->engine, now);
@@ -144,6 +144,13 @@ take_turn(struct side *side, const struct side *other, uint64_t now)
 	}
 }
 
+/* Apart, so that profilers can name it. */
+static __attribute__((noinline)) void
+switch_turn(struct rig *rig)
+{
+	take_turn(&rig->sw, &rig->ends, rig->now);
+}
+
 /* Returns the switch's time. */
 static uint64_t
 exchange(struct rig *rig)
@@ -153,7 +160,7 @@ exchange(struct rig *rig)
 	rig->now += TURN_TIME;
 	take_turn(&rig->ends, &rig->sw, rig->now);
 	start = ual_thread_time();
-	take_turn(&rig->sw, &rig->ends, rig->now);
+	switch_turn(rig);
 	return ual_thread_time() - start;
 }
 
