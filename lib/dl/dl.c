@@ -72,8 +72,7 @@ receive_good_flit(struct ual_dl *dl, const uint8_t *flit, bool in_place,
 {
 	if (ual_unlikely(dl->state == UAL_DL_NOP))
 		bring_up(dl, 0, 1);
-	if (!ual_dl_replay_receive_usual(&dl->replay, ual_dl_header(flit)) &&
-	    ual_dl_replay_receive(&dl->replay, ual_dl_header(flit)) != UAL_DL_ACCEPT_PAYLOAD)
+	if (ual_dl_replay_receive(&dl->replay, ual_dl_header(flit)) != UAL_DL_ACCEPT_PAYLOAD)
 		return 0;
 	if (ual_likely(ual_dl_channel_online(&dl->messages.channels, UAL_CHANNEL_TL) &&
 		       (in_place ? ual_dl_keep_plain(stream, flit)
@@ -82,16 +81,43 @@ receive_good_flit(struct ual_dl *dl, const uint8_t *flit, bool in_place,
 	return unpack_with_messages(dl, flit, stream);
 }
 
+/* Takes the full, sound flits that a batch starts with, up to any that is refused. */
+static inline unsigned int
+receive_full_flits(struct ual_dl *dl, const uint8_t *flits, unsigned int count,
+		   const uint32_t *crcs, struct ual_tl_stream *stream)
+{
+	unsigned int full = ual_dl_count_full(stream, flits, count, crcs), taken = 0;
+	bool refused = false;
+
+	while (taken < full && !refused) {
+		taken += ual_dl_replay_receive_usual(
+			&dl->replay, flits + (size_t)taken * UAL_DL_FLIT, full - taken);
+		if (taken == full)
+			break;
+		refused =
+			ual_dl_replay_receive(&dl->replay,
+					      ual_dl_header(flits + (size_t)taken * UAL_DL_FLIT)) !=
+			UAL_DL_ACCEPT_PAYLOAD;
+		taken += !refused;
+	}
+	stream->end += taken * UAL_DL_SECTORS;
+	return taken + refused;
+}
+
 int
 ual_dl_receive(struct ual_dl *dl, const uint8_t *flits, unsigned int count,
 	       struct ual_tl_stream *stream)
 {
 	uint32_t crcs[UAL_DL_BATCH];
-	unsigned int start = stream->end;
+	unsigned int start = stream->end, i = 0;
 	bool placed = ual_dl_check(flits, count, crcs, stream);
 	int result = 0;
 
-	for (unsigned int i = 0; i < count && result == 0; i++, flits += UAL_DL_FLIT) {
+	if (ual_likely(placed && dl->state == UAL_DL_UP &&
+		       ual_dl_channel_online(&dl->messages.channels, UAL_CHANNEL_TL)))
+		i = receive_full_flits(dl, flits, count, crcs, stream);
+	for (flits += (size_t)i * UAL_DL_FLIT; i < count && result == 0;
+	     i++, flits += UAL_DL_FLIT) {
 		if (ual_likely(crcs[i] == ual_load32(flits + UAL_DL_CRC_AT)))
 			result = receive_good_flit(
 				dl, flits, placed && stream->end == start + i * UAL_DL_SECTORS,

@@ -50,7 +50,7 @@
 DEFINE_KERNELS(narrow, UAL_TARGET_AVX2, ual_crc_sum128, ual_crc_reduce128)
 DEFINE_KERNELS(wide, UAL_TARGET_VPCLMUL, ual_crc_sum256, ual_crc_reduce)
 
-const struct ual_dl_fused ual_dl_fused_avx2 = {narrow_receive, narrow_send};
-const struct ual_dl_fused ual_dl_fused_vpclmul = {wide_receive, wide_send};
+const struct ual_dl_fused ual_dl_fused_avx2 = {narrow_receive, narrow_send, narrow_send};
+const struct ual_dl_fused ual_dl_fused_vpclmul = {wide_receive, wide_send, wide_send};
 
 #endif

@@ -68,9 +68,9 @@ receive(const uint8_t *flits, unsigned int count, uint32_t *crcs, uint8_t *secto
 	ual_crc_reduce(sums, count, crcs);
 }
 
-static UAL_TARGET_AVX512 void
-send(uint8_t *flits, unsigned int count, uint8_t *const *bodies, const uint32_t *headers,
-     const uint64_t *segment_headers, const uint8_t *sectors)
+static ual_always_inline UAL_TARGET_AVX512 void
+seal(bool bypass, uint8_t *flits, unsigned int count, uint8_t *const *bodies,
+     const uint32_t *headers, const uint64_t *segment_headers, const uint8_t *sectors)
 {
 	__m128i sums[UAL_DL_BATCH + 1];
 	uint32_t crcs[UAL_DL_BATCH];
@@ -95,7 +95,10 @@ send(uint8_t *flits, unsigned int count, uint8_t *const *bodies, const uint32_t 
 					NOT_CRC,
 					_mm512_mask_mov_epi8(line, FLIT_HEADER,
 							     _mm512_set1_epi32((int)headers[i])));
-			_mm512_store_si512(body + LINE * n, line);
+			if (bypass)
+				_mm512_stream_si512((__m512i *)body + n, line);
+			else
+				_mm512_store_si512((__m512i *)body + n, line);
 			_mm512_storeu_si512(flit + LINE * n, line);
 			sum = add_line(sum, line, n);
 			previous = straight;
@@ -106,6 +109,20 @@ send(uint8_t *flits, unsigned int count, uint8_t *const *bodies, const uint32_t 
 	ual_crc_reduce(sums, count, crcs);
 	for (unsigned int i = 0; i < count; i++)
 		ual_store32(flits + (size_t)i * UAL_DL_FLIT + UAL_DL_CRC_AT, crcs[i]);
+}
+
+static UAL_TARGET_AVX512 void
+send(uint8_t *flits, unsigned int count, uint8_t *const *bodies, const uint32_t *headers,
+     const uint64_t *segment_headers, const uint8_t *sectors)
+{
+	seal(false, flits, count, bodies, headers, segment_headers, sectors);
+}
+
+static UAL_TARGET_AVX512 void
+send_bypassing(uint8_t *flits, unsigned int count, uint8_t *const *bodies, const uint32_t *headers,
+	       const uint64_t *segment_headers, const uint8_t *sectors)
+{
+	seal(true, flits, count, bodies, headers, segment_headers, sectors);
 }
 
 /* The layout is taken from the plain code, as each byte's offset modulo 256 in the other order. */
@@ -124,6 +141,6 @@ make_shuffles(void)
 	}
 }
 
-const struct ual_dl_fused ual_dl_fused_avx512 = {receive, send};
+const struct ual_dl_fused ual_dl_fused_avx512 = {receive, send, send_bypassing};
 
 #endif

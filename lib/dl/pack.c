@@ -123,8 +123,9 @@ pack(enum ual_isa isa, uint8_t *body, struct ual_tl_stream *stream,
 void
 ual_dl_pack_and_seal(uint8_t *flits, unsigned int count, uint8_t *const *bodies,
 		     const uint32_t *headers, struct ual_tl_stream *stream,
-		     const struct ual_dl_words *words)
+		     const struct ual_dl_words *words, bool bypass)
 {
+	const struct ual_dl_fused *kernels = &fused[ual_isa_level];
 	const uint8_t *sectors = ual_stream_sector(stream, stream->start);
 	uint64_t segment_headers[UAL_DL_BATCH];
 
@@ -134,9 +135,13 @@ ual_dl_pack_and_seal(uint8_t *flits, unsigned int count, uint8_t *const *bodies,
 		ual_dl_seal_all(flits, count, bodies, headers);
 		return;
 	}
-	for (unsigned int i = 0; i < count; i++)
-		segment_headers[i] = take_plain(UAL_ISA_PLAIN, stream);
-	fused[ual_isa_level].send(flits, count, bodies, headers, segment_headers, sectors);
+	for (unsigned int i = 0; i + 1 < count; i++)
+		segment_headers[i] =
+			plain_headers[to_boundary(stream->start + i * UAL_DL_SECTORS)][MOST_STARTS];
+	stream->start += (count - 1) * UAL_DL_SECTORS;
+	segment_headers[count - 1] = take_plain(UAL_ISA_PLAIN, stream);
+	(bypass ? kernels->send_bypassing : kernels->send)(flits, count, bodies, headers,
+							   segment_headers, sectors);
 }
 
 bool
@@ -149,6 +154,28 @@ ual_dl_check(const uint8_t *flits, unsigned int count, uint32_t crcs[UAL_DL_BATC
 	}
 	fused[ual_isa_level].receive(flits, count, crcs, ual_stream_sector(stream, stream->end));
 	return true;
+}
+
+unsigned int
+ual_dl_count_full(const struct ual_tl_stream *stream, const uint8_t *flits, unsigned int count,
+		  const uint32_t *crcs)
+{
+	unsigned int end = stream->end, full;
+
+	if (ual_unlikely(stream->marked))
+		return 0;
+	for (full = 0; full < count; full++, flits += UAL_DL_FLIT, end += UAL_DL_SECTORS) {
+		const uint8_t *headers =
+			(const uint8_t *)&plain_headers[to_boundary(end)][MOST_STARTS];
+
+		if (crcs[full] != ual_load32(flits + UAL_DL_CRC_AT))
+			return full;
+#pragma GCC unroll 5
+		for (unsigned int segment = 0; segment < UAL_DL_SEGMENTS; segment++)
+			if (flits[ual_dl_segment_header_at(segment)] != headers[segment])
+				return full;
+	}
+	return full;
 }
 
 bool

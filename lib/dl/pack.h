@@ -33,10 +33,11 @@ void ual_dl_pack(uint8_t *body, struct ual_tl_stream *stream, const struct ual_d
 /**
  * Packs up to UAL_DL_BATCH bodies, and seals them as consecutive flits. The stream must reach into
  * the last, unless there are `words`, and then there is only one. Bodies start on cache lines.
+ * Only a replay reads them, so with `bypass` they may be written past the caches.
  */
 void ual_dl_pack_and_seal(uint8_t *flits, unsigned int count, uint8_t *const *bodies,
 			  const uint32_t *headers, struct ual_tl_stream *stream,
-			  const struct ual_dl_words *words);
+			  const struct ual_dl_words *words, bool bypass);
 
 /** Keeps what is left of the stream, which must be less than one TL flit. */
 void ual_dl_pack_end(struct ual_tl_stream *stream, struct ual_dl_carry *carry);
@@ -60,6 +61,10 @@ bool ual_dl_unpack_plain(struct ual_tl_stream *stream, const uint8_t *flit);
  */
 bool ual_dl_check(const uint8_t *flits, unsigned int count, uint32_t crcs[UAL_DL_BATCH],
 		  struct ual_tl_stream *stream);
+
+/** How many flits, from the first, have those CRCs and are usual ones with no sector to spare. */
+unsigned int ual_dl_count_full(const struct ual_tl_stream *stream, const uint8_t *flits,
+			       unsigned int count, const uint32_t *crcs);
 
 /** As ual_dl_unpack_plain(), for a flit whose sectors are already in place. */
 bool ual_dl_keep_plain(struct ual_tl_stream *stream, const uint8_t *flit);

@@ -99,22 +99,32 @@ void ual_dl_replay_reset(struct ual_dl_replay *replay);
 enum ual_dl_verdict ual_dl_replay_receive(struct ual_dl_replay *replay, uint32_t header);
 
 /**
- * The same for the usual flit: the next payload, with an Ack that says nothing new, on a link with
- * no trouble. Returns false, having changed nothing, for any other.
+ * The same for the usual run of flits: the next payloads, with no Ack that says anything new, on a
+ * link with no trouble. Accepts as many of `count` as are such, and returns how many.
  */
-static inline bool
-ual_dl_replay_receive_usual(struct ual_dl_replay *replay, uint32_t header)
+static inline unsigned int
+ual_dl_replay_receive_usual(struct ual_dl_replay *replay, const uint8_t *flits, unsigned int count)
 {
 	struct ual_dl_replay_state *s = &replay->state;
-	unsigned int seq = ual_dl_next_seq(s->rx_last_seq_calc);
+	const uint32_t command = ual_dl_command_header(UAL_DL_OP_ACK, true, s->rx_last_ack, 0);
+	unsigned int last = s->rx_last_seq_calc, taken;
 
-	if (header != ual_dl_command_header(UAL_DL_OP_ACK, true, s->rx_last_ack, seq) ||
-	    (s->rx_bad_crc_count | s->rx_replay_ignore_count | s->rx_ambiguous | s->rx_replay) != 0)
-		return false;
-	s->rx_last_seq_calc = seq;
-	s->acks_owed++;
-	s->events |= UAL_DL_IN_STEP;
-	return true;
+	if ((s->rx_bad_crc_count | s->rx_replay_ignore_count | s->rx_ambiguous | s->rx_replay |
+	     s->tx_replay_req_count) != 0)
+		return 0;
+	for (taken = 0; taken < count; taken++, flits += UAL_DL_FLIT) {
+		unsigned int seq = ual_dl_next_seq(last);
+		uint32_t header = ual_dl_header(flits);
+
+		if (header != (command | ual_bits(UAL_FH_FLIT_SEQ_LO, seq & 7)) &&
+		    header != ual_dl_explicit_header(UAL_DL_OP_FIRST, true, seq))
+			break;
+		last = seq;
+	}
+	s->rx_last_seq_calc = last;
+	s->acks_owed += taken;
+	s->events |= taken > 0 ? UAL_DL_IN_STEP : 0;
+	return taken;
 }
 
 /** A flit with a bad CRC has arrived. */

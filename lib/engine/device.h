@@ -27,6 +27,7 @@ struct ual_iface {
 	struct ual_encapsulation encapsulation;
 	unsigned int max_units;
 	bool down;
+	unsigned int warmed; /**< Links at the head of `ready` that have been prefetched. */
 	struct ual_arp arp;
 	uint64_t counters[UAL_IFACE_COUNTER_COUNT];
 };

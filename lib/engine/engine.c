@@ -6,6 +6,9 @@
 #define HOT_TIME (200 * UAL_US)
 #define COLD_POLLS 4
 
+/* The most busy links that a second-level cache of 1 MiB holds. */
+#define CACHED_LINKS 32
+
 /* The start of each mapping that ual_engine_alloc() makes. */
 struct ual_chunk {
 	struct ual_chunk *next;
@@ -164,6 +167,7 @@ ual_engine_add_link(struct ual_engine *engine, struct ual_link *link,
 		return error;
 	*slot = (struct ual_link_slot){key, link};
 	engine->links[engine->link_count++] = link;
+	engine->context.crowded = engine->link_count > CACHED_LINKS;
 	for (unsigned int path = 0; path < UAL_PATHS && ifaces[path] != NULL; path++) {
 		ual_link_hold_path(link, path, UAL_HOLD_PORT_DOWN, ifaces[path]->down);
 		if (link->paths[path].home.ip != 0)

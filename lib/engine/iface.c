@@ -2,6 +2,7 @@
 #include "engine/device.h"
 #include "engine/fault.h"
 #include "engine/tap.h"
+#include "engine/warm.h"
 
 #define BURST_FLITS (8 * UAL_CARRIER_MAX_UNITS)
 
@@ -92,6 +93,8 @@ ual_iface_rx(struct ual_iface *iface, const uint8_t *frame, size_t length)
 	link = ual_engine_slot(iface->engine, header->plane, header->source, header->destination,
 			       &key)
 		       ->link;
+	if (iface->engine->context.crowded && link != NULL)
+		ual_warm_receiver(iface->engine, link);
 	if (ual_likely(link != NULL && link->plain == &iface->ready))
 		ual_link_receive(link, &parsed);
 	else
@@ -136,9 +139,12 @@ ual_iface_tx(struct ual_iface *iface, uint8_t *frame)
 	}
 	while (ready->head != NULL) {
 		struct ual_link *link = ready->head;
-		size_t length = ual_likely(link->plain != NULL) ? ual_link_transmit(link, frame)
-								: transmit_unusual(link, frame);
+		size_t length;
 
+		if (iface->engine->context.crowded && iface->warmed-- == 0)
+			iface->warmed = ual_warm_senders(link) - 1;
+		length = ual_likely(link->plain != NULL) ? ual_link_transmit(link, frame)
+							 : transmit_unusual(link, frame);
 		ready->head = link->next_ready;
 		if (ready->head == NULL)
 			ready->tail = &ready->head;

@@ -6,4 +6,5 @@ lib_sources += files(
   'iface.c',
   'shaper.c',
   'tap.c',
+  'warm.c',
 )

@@ -26,6 +26,7 @@
 /** What the links of one engine share. */
 struct ual_link_context {
 	uint64_t now;
+	bool crowded; /**< The links and their queues are too many for the second-level cache. */
 	struct ual_pool txns;
 	struct ual_pool bodies;
 	struct ual_timers timers;

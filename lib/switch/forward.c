@@ -6,6 +6,7 @@
  * bounds the queues and pushes back on the sender. A response holds none: its tag bounds it.
  */
 #include "switch/port.h"
+#include "util/cpu.h"
 
 static inline void
 respond(struct ual_switch_port *originator, struct ual_txn *response)
@@ -168,8 +169,27 @@ forward_response(struct ual_link *link, struct ual_txn *response)
 	respond(originator, response);
 }
 
+/* Each response's tag lies with another port, which among many has left the cache. */
+static void
+warm_tags(const struct ual_switch *sw, const struct ual_txn *txn)
+{
+	for (; txn != NULL; txn = txn->next) {
+		const struct ual_switch_port *port = sw->port[txn->dst];
+
+		if (port == NULL)
+			continue;
+		ual_prefetch(port, 1);
+		ual_prefetch(&port->link.ready, 1);
+		ual_prefetch(&port->link.tl.tx.waiting[ual_tl_class_of(txn)], 1);
+		if (txn->kind != UAL_TXN_REQUEST)
+			ual_prefetch(&port->open[txn->tag], 1);
+	}
+}
+
 void
 ual_switch_receive(struct ual_link *link)
 {
+	if (link->context->crowded)
+		warm_tags(ual_switch_port_of(link)->sw, link->tl.rx.arrived.head);
 	ual_link_dispatch(link, forward_request, forward_response);
 }

@@ -108,16 +108,27 @@ ual_copy64(enum ual_isa isa, uint8_t *to, const uint8_t *from)
 static ual_always_inline void
 ual_copy_lines(enum ual_isa isa, uint8_t *to, const uint8_t *from, size_t bytes)
 {
+	if (ual_likely(bytes == 256)) {
+#pragma GCC unroll 4
+		for (size_t at = 0; at < 256; at += 64)
+			ual_copy64(isa, to + at, from + at);
+		return;
+	}
 	ual_copy64(isa, to, from);
-	if (bytes <= 64)
-		return;
-	ual_copy64(isa, to + 64, from + 64);
-	if (bytes <= 128)
-		return;
-	ual_copy64(isa, to + 128, from + 128);
-	if (bytes <= 192)
-		return;
-	ual_copy64(isa, to + 192, from + 192);
-	if (bytes > 256)
-		ual_copy64(isa, to + 256, from + 256);
+	for (size_t at = 64; at < bytes; at += 64) {
+		ual_copy64(isa, to + at, from + at);
+		/* Or the compiler would call memcpy(). */
+		__asm__("" : "+r"(at));
+	}
+}
+
+/** Asks for the cache lines of a range, without waiting for them. Any address will do. */
+static ual_always_inline void
+ual_prefetch(const void *start, size_t bytes)
+{
+#pragma GCC unroll 8
+	for (size_t at = 0; at < bytes; at += UAL_CACHE_LINE)
+		__builtin_prefetch((const uint8_t *)start + at);
+	/* Or GCC would drop the calls to a function that does nothing else. */
+	__asm__ volatile("");
 }

@@ -54,7 +54,7 @@ check_sending(uint64_t *seed, unsigned int count)
 		bodies[i] = store[UAL_DL_BATCH - 1 - i];
 		headers[i] = below(seed, 1 << 24);
 	}
-	ual_dl_pack_and_seal(flit, count, bodies, headers, &fast, NULL);
+	ual_dl_pack_and_seal(flit, count, bodies, headers, &fast, NULL, ual_random(seed) % 2);
 
 	for (unsigned int i = 0; i < count; i++, flit += UAL_DL_FLIT) {
 		pack_plainly(expected, &plain, headers[i]);
