@@ -124,8 +124,10 @@ bench_start_pod(struct bench *bench, uint64_t room, struct ual_error *error)
 	if (bench->team.socket != NULL)
 		return 0;
 	result = ual_private_pod_start(&config, &bench->pod, error);
-	if (result == 0)
+	if (result == 0) {
 		bench->team.socket = ual_private_pod_socket(bench->pod);
+		bench->team.own_cores = ual_private_pod_is_apart(bench->pod);
+	}
 	return result;
 }
 

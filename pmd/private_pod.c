@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,6 +20,7 @@
 struct ual_private_pod {
 	struct ual_pod *pod;
 	struct ual_daemon *daemon;
+	bool apart;
 	char directory[PATH_BYTES - sizeof(SOCKET_NAME)];
 	char socket[PATH_BYTES];
 };
@@ -86,6 +88,49 @@ describe(const struct ual_private_pod_config *config, struct ual_error *error)
 	return ual_pod_parse(text, "built-in pod", error);
 }
 
+/*
+ * The kernel likes to wake a client on the core of the worker that woke it, where each then spins
+ * while the other waits. So the two get different cores: the caller keeps all but the workers' own,
+ * or if they have none every other one. Returns false if there are too few.
+ */
+static bool
+divide_cores(const struct ual_private_pod_config *config, cpu_set_t *ours, cpu_set_t *theirs)
+{
+	const int current = sched_getcpu();
+
+	if (sched_getaffinity(0, sizeof(*ours), ours) < 0)
+		return false;
+	CPU_ZERO(theirs);
+	for (unsigned int i = 0; i < config->cores.count; i++)
+		CPU_SET(config->cores.id[i], theirs);
+	for (int i = 0, seen = 0; i < CPU_SETSIZE && config->cores.count == 0; i++) {
+		int cpu = (current + i) % CPU_SETSIZE;
+
+		if (CPU_ISSET(cpu, ours) && seen++ % 2 == 1)
+			CPU_SET(cpu, theirs);
+	}
+	CPU_AND(theirs, theirs, ours);
+	CPU_XOR(ours, ours, theirs);
+	return CPU_COUNT(ours) > 0 && CPU_COUNT(theirs) > 0;
+}
+
+/* New threads inherit the cores of the one that makes them. */
+static int
+start_daemon(const struct ual_private_pod_config *config, const struct ual_daemon_config *daemon,
+	     struct ual_error *error)
+{
+	cpu_set_t ours, theirs;
+	int result;
+
+	the_pod.apart = divide_cores(config, &ours, &theirs);
+	if (the_pod.apart && config->cores.count == 0)
+		sched_setaffinity(0, sizeof(theirs), &theirs);
+	result = ual_daemon_start(daemon, &the_pod.daemon, error);
+	if (the_pod.apart)
+		sched_setaffinity(0, sizeof(ours), &ours);
+	return result;
+}
+
 int
 ual_private_pod_start(const struct ual_private_pod_config *config, struct ual_private_pod **pod,
 		      struct ual_error *error)
@@ -104,7 +149,7 @@ ual_private_pod_start(const struct ual_private_pod_config *config, struct ual_pr
 	for (unsigned int i = 0; i < daemon.host.core_count; i++)
 		cores[i] = config->cores.id[i];
 	daemon.host.pod = the_pod.pod = describe(config, error);
-	result = the_pod.pod != NULL ? ual_daemon_start(&daemon, &the_pod.daemon, error) : -EINVAL;
+	result = the_pod.pod != NULL ? start_daemon(config, &daemon, error) : -EINVAL;
 	if (result < 0)
 		ual_private_pod_stop(&the_pod);
 	else
@@ -116,6 +161,12 @@ const char *
 ual_private_pod_socket(const struct ual_private_pod *pod)
 {
 	return pod->socket;
+}
+
+bool
+ual_private_pod_is_apart(const struct ual_private_pod *pod)
+{
+	return pod->apart;
 }
 
 void

@@ -20,6 +20,17 @@
 #define MAX_NAP (2 * UAL_MS)
 #define TIMER_SLACK UAL_US /* The kernel's default would add 50 us to every nap. */
 
+/*
+ * Before it naps it yields, which on a quiet machine passes a shared core from one daemon to the
+ * next in microseconds. A busy process would keep the core for a whole time slice, so a slow yield
+ * puts an end to yielding for a while, and for longer if the next is slow too.
+ */
+#define YIELD_AFTER (3 * UAL_US)
+#define YIELD_TIME (300 * UAL_US)
+#define SLOW_YIELD UAL_MS
+#define FIRST_PAUSE (2 * UAL_MS)
+#define LAST_PAUSE UAL_SECOND
+
 struct ual_worker {
 	struct ual_engine *engine;
 	struct ual_mailbox *mailbox;
@@ -32,6 +43,8 @@ struct ual_worker {
 	uint64_t tick_scale;
 	uint64_t now;
 	uint64_t last_work;
+	uint64_t yield_again_at;
+	uint64_t yield_pause;
 
 	pthread_t thread;
 } ual_cache_aligned;
@@ -82,10 +95,30 @@ turn(struct ual_worker *worker)
 }
 
 static void
+yield(struct ual_worker *worker)
+{
+	uint64_t before = worker->now;
+
+	sched_yield();
+	advance_clock(worker, &worker->load->spin_ns);
+	if (worker->now - before < SLOW_YIELD)
+		return;
+	worker->yield_pause = before < worker->yield_again_at + worker->yield_pause
+				      ? ual_min(4 * worker->yield_pause, LAST_PAUSE)
+				      : FIRST_PAUSE;
+	worker->yield_again_at = worker->now + worker->yield_pause;
+}
+
+static void
 nap(struct ual_worker *worker)
 {
 	uint64_t quiet = worker->now - worker->last_work;
 
+	if (quiet < YIELD_TIME && worker->now >= worker->yield_again_at) {
+		if (quiet >= YIELD_AFTER)
+			yield(worker);
+		return;
+	}
 	if (quiet < SPIN_TIME)
 		return;
 	if (ual_engine_sweep(worker->engine)) {
@@ -105,10 +138,10 @@ nap(struct ual_worker *worker)
 static void
 rest(struct ual_worker *worker)
 {
-	if (worker->idle == UAL_IDLE_YIELD)
-		sched_yield();
 	advance_clock(worker, &worker->load->spin_ns);
-	if (worker->idle == UAL_IDLE_SLEEP)
+	if (worker->idle == UAL_IDLE_YIELD)
+		yield(worker);
+	else if (worker->idle == UAL_IDLE_SLEEP)
 		nap(worker);
 }
 

@@ -245,6 +245,8 @@ execute(enum ual_isa isa, struct ual_port *port, struct ual_txn *txn)
 	status = check_range(port, txn->src, txn->addr, txn->addr + bytes, write);
 	if (ual_unlikely(status != UAL_STATUS_OKAY))
 		return status;
+	if (bytes == UAL_BLOCK)
+		ual_port_prefetch(port, port->memory.base + txn->addr);
 	if (write)
 		ual_copy_lines(isa, port->memory.base + txn->addr, txn->data, bytes);
 	else

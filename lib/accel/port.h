@@ -3,6 +3,7 @@
 
 #include "accel/accel.h"
 #include "engine/device.h"
+#include "util/cpu.h"
 
 /** Peers, and after them groups. */
 #define UAL_TARGETS (UAL_MAX_ACCELERATORS + UAL_MAX_GROUPS)
@@ -110,6 +111,16 @@ struct ual_port {
 	struct ual_station *station; /**< NULL with `recovery: auto`. */
 	struct ual_source station_watch;
 };
+
+/**
+ * Most whole blocks are part of a longer run, and the CPU's own prefetcher stops at each page. This
+ * asks for the block that the plane will want after about a frame.
+ */
+static inline void
+ual_port_prefetch(const struct ual_port *port, const uint8_t *block)
+{
+	ual_prefetch(block + (size_t)port->planes * 2 * UAL_PAGE, UAL_BLOCK);
+}
 
 static inline struct ual_port *
 ual_port_of(struct ual_link *link)

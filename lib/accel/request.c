@@ -141,6 +141,8 @@ make_request(enum ual_isa isa, const struct ual_port *port, const struct ual_op 
 	txn->dst = sqe->peer;
 	txn->vc = sqe->vc;
 
+	if (tag->bytes == UAL_BLOCK && sqe->opcode <= UAL_OPCODE_GET)
+		ual_port_prefetch(port, local_at(port, sqe, sqe->local, tag->addr));
 	switch (sqe->opcode) {
 	case UAL_OPCODE_PUT:
 		ual_request_write(isa, txn, tag->addr, tag->bytes,

@@ -34,15 +34,21 @@ cpu_model(const char *fallback)
 	return model != NULL ? model : json_string(fallback);
 }
 
+/* As the process started, before a private pod's workers took their share. */
+static cpu_set_t cores;
+
+static __attribute__((constructor)) void
+note_cores(void)
+{
+	sched_getaffinity(0, sizeof(cores), &cores);
+}
+
 json_t *
 ual_bench_environment(void)
 {
 	struct utsname system = {0};
-	cpu_set_t cores;
 
 	uname(&system);
-	if (sched_getaffinity(0, sizeof(cores), &cores) < 0)
-		CPU_ZERO(&cores);
 	return json_pack("{ss ss sb ss so ss si}", "version", UAL_VERSION, "compiler", COMPILER,
 			 "optimised", OPTIMISED, "kernel", system.release, "cpu",
 			 cpu_model(system.machine), "isa", ual_isa_name(ual_isa_level), "cores",

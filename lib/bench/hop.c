@@ -129,7 +129,7 @@ rig_init(struct rig *rig, const struct ual_hop_config *config)
 }
 
 /* What a worker does in one turn, less the driver. */
-static void
+static ual_always_inline void
 take_turn(struct side *side, const struct side *other, uint64_t now)
 {
 	ual_engine_set_time(side->engine, now);
@@ -344,20 +344,22 @@ measure(struct rig *rigs, unsigned int workers, struct ual_hop_limit *limit, uin
 		drain(&rigs[i]);
 		wrong += rigs[i].load.tally.wrong;
 	}
+	survey(rigs, after);
 
 	gbps = speeds.rate * pattern->bytes * 8;
 	limit_gbps = speeds.limit_gbps * workers;
-	row = json_pack("{ss si si si sf sf sf sf sf sf sf sf sf sf sI}", "pattern", pattern->name,
-			"ports", rigs->load.ports, "workers", workers, "bytes", pattern->bytes,
-			"gbps", gbps, "one_worker_gbps", speeds.one_rate * pattern->bytes * 8,
-			"speedup", speeds.one_rate > 0 ? speeds.rate / speeds.one_rate : 0,
-			"limit_gbps", limit_gbps, "ratio", limit_gbps > 0 ? gbps / limit_gbps : 0,
-			"mops", speeds.rate * 1000, "ns_per_flit",
+	row = json_pack("{ss si si si sf sf sf sf sf sf sf sf sf sf sI sI}", "pattern",
+			pattern->name, "ports", rigs->load.ports, "workers", workers, "bytes",
+			pattern->bytes, "gbps", gbps, "one_worker_gbps",
+			speeds.one_rate * pattern->bytes * 8, "speedup",
+			speeds.one_rate > 0 ? speeds.rate / speeds.one_rate : 0, "limit_gbps",
+			limit_gbps, "ratio", limit_gbps > 0 ? gbps / limit_gbps : 0, "mops",
+			speeds.rate * 1000, "ns_per_flit",
 			speeds.rate > 0 ? ops * workers / speeds.rate / sent[UAL_C_TX_FLITS] : 0,
 			"flits_per_frame", sent[UAL_C_TX_FLITS] / sent[UAL_C_TX_FRAMES],
 			"tl_efficiency", sent[UAL_C_TX_BEATS] / sent[UAL_C_TX_TL_FLITS],
-			"wire_bytes", (sent[UAL_C_TX_BYTES] + sent[UAL_C_RX_BYTES]) / ops, "wrong",
-			(json_int_t)wrong);
+			"wire_bytes", (sent[UAL_C_TX_BYTES] + sent[UAL_C_RX_BYTES]) / ops, "flits",
+			(json_int_t)after[UAL_C_TX_FLITS], "wrong", (json_int_t)wrong);
 	return ual_report_add(report, row);
 }
 

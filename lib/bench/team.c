@@ -7,8 +7,8 @@
 #include "control/client.h"
 #include "util/clock.h"
 
-/* Long enough for a round trip on an idle pod, short enough to share a core with its workers. */
-#define SPIN_TIME (50 * UAL_US)
+/* With cores of its own, a client loses only by sleeping: the time that it takes to wake. */
+#define LONG_SPIN_TIME UAL_MS
 
 static int
 choose_ranks(struct ual_team *team, const struct ual_team_config *config, struct ual_error *error)
@@ -94,6 +94,7 @@ ual_team_open(struct ual_team *team, const struct ual_team_config *config, struc
 		.events = calloc(UALPOD_MAX_ACCELERATORS, sizeof(*team->events)),
 		.socket = config->socket,
 		.timeout = config->timeout,
+		.own_cores = config->own_cores,
 		.control = ual_control_connect(config->socket, error),
 	};
 	if (team->control < 0)
@@ -202,14 +203,19 @@ ual_team_drive(struct ual_team *team, ual_step_fn *step, void *arg, struct ual_e
 	for (;;) {
 		int result = step_all(team, step, arg, error);
 
+		if (result != UAL_STEP_WAITING && sleep_at != UAL_NEVER) {
+			ual_spin_end(&team->spin);
+			sleep_at = UAL_NEVER;
+		}
 		if (result == UAL_STEP_FINISHED)
 			return 0;
-		if (result == UAL_STEP_PROGRESS)
-			sleep_at = UAL_NEVER;
-		else if (result == UAL_STEP_WAITING && sleep_at == UAL_NEVER)
-			sleep_at = ual_clock_now() + SPIN_TIME;
-		else if (result == UAL_STEP_WAITING && ual_clock_now() >= sleep_at)
+		if (result == UAL_STEP_WAITING && sleep_at == UAL_NEVER) {
+			sleep_at = ual_clock_now() +
+				   (team->own_cores ? LONG_SPIN_TIME : ual_spin_time(&team->spin));
+		} else if (result == UAL_STEP_WAITING && ual_clock_now() >= sleep_at) {
+			team->spin.slept = true;
 			result = sleep_on_ranks(team, error);
+		}
 		if (result < 0)
 			return result;
 	}

@@ -10,6 +10,7 @@
 #include <poll.h>
 
 #include "bench/peer.h"
+#include "util/spin.h"
 #include "util/units.h"
 
 /** A rank that this process drives. */
@@ -25,6 +26,7 @@ struct ual_team_config {
 	struct ual_ids ranks;
 	/** The longest wait for links, for other hosts, or for any operation to complete. */
 	uint64_t timeout;
+	bool own_cores; /**< No worker shares a core with this thread. */
 };
 
 struct ual_team {
@@ -33,6 +35,8 @@ struct ual_team {
 	unsigned int local_count;
 	const char *socket; /**< The configuration's. */
 	uint64_t timeout;
+	bool own_cores;
+	struct ual_spin spin;
 	int control; /**< A connection to the daemon's control API. */
 	struct pollfd *events;
 };

@@ -8,6 +8,7 @@
 #include "accel/queue_abi.h"
 #include "client/ualpod.h"
 #include "util/error.h"
+#include "util/spin.h"
 
 #define UAL_CLIENT_MAX_PLANES 64
 
@@ -77,6 +78,7 @@ struct ualpod {
 	bool gone;    /**< The daemon is. */
 	int first_failure;
 	unsigned int idle_polls;
+	struct ual_spin spin;
 
 	unsigned int collectives; /**< Unfinished. They are among `user_ops`. */
 	bool watching;            /**< One of them awaits a peer's write, which brings no event. */

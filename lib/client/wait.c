@@ -5,8 +5,6 @@
 #include "client/handle.h"
 #include "util/clock.h"
 
-/* About the cost of going to sleep and being woken. */
-#define SPIN (50 * UAL_US)
 /* A peer's write brings no notification, so a wait for one naps, for longer and longer. */
 #define FIRST_NAP (10 * UAL_US)
 #define LAST_NAP UAL_MS
@@ -84,22 +82,25 @@ wait_until(struct ualpod *dev, ual_ready_fn *ready, const void *arg, int timeout
 	if (ready(dev, arg))
 		return 0;
 	deadline = ual_client_deadline(timeout_ms);
-	spin_until = ual_clock_now() + SPIN;
+	spin_until = ual_clock_now() + ual_spin_time(&dev->spin);
 	for (;;) {
 		bool moved = progress(dev);
 		uint64_t now;
 
-		if (ready(dev, arg))
+		if (ready(dev, arg)) {
+			ual_spin_end(&dev->spin);
 			return 0;
+		}
 		if (dev->gone)
 			return ual_client_farewell(dev);
 		now = ual_clock_now();
 		if (now >= deadline)
 			return -ETIMEDOUT;
 		if (moved) {
-			spin_until = now + SPIN;
+			spin_until = now + ual_spin_time(&dev->spin);
 			nap = FIRST_NAP;
 		} else if (now >= spin_until) {
+			dev->spin.slept = true;
 			sleep_for(dev, ual_min(watch || dev->watching ? nap : UAL_NEVER,
 					       deadline - now));
 			if (nap < LAST_NAP)

@@ -255,7 +255,8 @@ receive_usual(enum ual_isa isa, struct ual_tl *tl, const uint8_t *bytes, unsigne
 		run = next;
 		data_start = start;
 		if (run.data == upper)
-			data_start = run.data += UAL_HALF_FLIT;
+			data_start = run.data =
+				ual_tl_skip_empty(upper + UAL_HALF_FLIT, bytes + end);
 		/* A last half-flit that would be a lower one has given way to the next control. */
 		half = run.data - bytes;
 		swapped = half % UAL_TL_FLIT != 0;

@@ -222,6 +222,14 @@ put_auth_tags(struct ual_tl_stream *stream, struct ual_txn *const *txn, unsigned
 		ual_store64(to, txn[__builtin_ctz(starts)]->auth_tag);
 }
 
+/* Whether credits call for a flit of their own. */
+static ual_always_inline bool
+credits_due(const struct ual_tl *tl, bool settle)
+{
+	return tl->rx.debt.accounts != 0 &&
+	       (settle || ual_tl_debt_urgent(&tl->rx.debt, &tl->config.release));
+}
+
 /*
  * Appends a control half-flit, with its tags if any; `index` is its flit's among those of this
  * call. Returns false, having appended nothing, if there is no reason for one.
@@ -246,9 +254,7 @@ put_control(struct ual_tl *tl, struct ual_tl_stream *stream, int index, bool set
 	if (ual_likely(ual_tl_ready(tl)))
 		add_transactions(tl, &control, index);
 
-	if (control.starts == 0 && tx->sequence.owed == 0 &&
-	    !(rx->debt.accounts != 0 &&
-	      (settle || ual_tl_debt_urgent(&rx->debt, &tl->config.release)))) {
+	if (control.starts == 0 && tx->sequence.owed == 0 && !credits_due(tl, settle)) {
 		stream->end -= UAL_HALF_SECTORS;
 		return false;
 	}
@@ -291,6 +297,16 @@ ual_tl_mark_poison(struct ual_tl_stream *stream, unsigned int sector, const stru
 			ual_tl_set_message(stream, sector, UAL_TL_MESSAGE_POISON, 0);
 }
 
+/* Spares most calls the making of a control half-flit that would turn out empty. */
+static ual_always_inline bool
+has_work(const struct ual_tl *tl, bool settle)
+{
+	const struct ual_tl_tx *tx = &tl->tx;
+
+	return tx->sequence.owed > 0 || tx->waiting[UAL_TL_REQUESTS].head != NULL ||
+	       tx->waiting[UAL_TL_RESPONSES].head != NULL || credits_due(tl, settle);
+}
+
 static ual_always_inline unsigned int
 transmit(enum ual_isa isa, struct ual_tl *tl, struct ual_tl_stream *stream, unsigned int flits,
 	 bool settle)
@@ -303,7 +319,7 @@ transmit(enum ual_isa isa, struct ual_tl *tl, struct ual_tl_stream *stream, unsi
 	tx->stalled = false;
 	while (ual_unlikely(!tl->rx.ledger.complete) && stream->end < limit)
 		put_release(tl, stream);
-	while (stream->end < limit) {
+	while (stream->end < limit && has_work(tl, settle)) {
 		unsigned int at;
 
 		if (tx->sequence.owed < 2 && ual_tl_usual_next(tl) &&

@@ -128,6 +128,23 @@ may_go_on(const struct ual_tl *tl, const struct progress *requests,
 	return responses->next == NULL || (is_usual(responses->next) && can_pay(responses));
 }
 
+/*
+ * Fields with no data, and none to ride with, cost a flit each under the rate limit. It is less
+ * work for both ends if they go in bursts, after empty flits. Returns how many of those a burst
+ * needs.
+ */
+static ual_always_inline int
+pause_for_burst(enum ual_tl_class cls, const struct progress *progress, int index)
+{
+	const int most =
+		cls == UAL_TL_REQUESTS ? UAL_TL_REQUEST_BURST - 1 : UAL_TL_RESPONSE_BURST - 1;
+	const struct ual_txn *txn = progress->next;
+
+	if (progress->waiting < most || txn->halves != 0 || txn->next->halves != 0)
+		return 0;
+	return most - ual_tl_allow(cls, progress->drained, index);
+}
+
 static ual_always_inline bool
 transmit_usual(enum ual_isa isa, struct ual_tl *tl, struct ual_tl_stream *stream,
 	       unsigned int start, unsigned int limit_sector)
@@ -195,7 +212,17 @@ transmit_usual(enum ual_isa isa, struct ual_tl *tl, struct ual_tl_stream *stream
 
 		if (data == half + UAL_HALF_FLIT) {
 			ual_copy32(isa, data, ual_tl_nop);
-			data_start = data += UAL_HALF_FLIT;
+			data += UAL_HALF_FLIT;
+			for (int pause = requests.waiting == 0
+						 ? pause_for_burst(UAL_TL_RESPONSES, &responses,
+								   index + 1)
+					 : responses.waiting == 0
+						 ? pause_for_burst(UAL_TL_REQUESTS, &requests,
+								   index + 1)
+						 : 0;
+			     pause > 0 && data < limit; pause--, data += UAL_TL_FLIT)
+				ual_copy64(isa, data, ual_tl_nop);
+			data_start = data;
 		}
 		size_t flits = (size_t)(data - half) / UAL_TL_FLIT;
 

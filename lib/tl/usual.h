@@ -25,13 +25,22 @@ ual_tl_tally_of(uint64_t tally, enum ual_tl_class cls)
 				       (int32_t)ual_bits_get(tally, UAL_TALLY_REQDATA)};
 }
 
-static const uint8_t ual_tl_nop[UAL_HALF_FLIT];
+static const uint8_t ual_tl_nop[UAL_TL_FLIT];
 
 static inline bool
 ual_tl_is_nop(const uint8_t *half)
 {
 	return (ual_load64(half) | ual_load64(half + 8) | ual_load64(half + 16) |
 		ual_load64(half + 24)) == 0;
+}
+
+/** The first flit from `flit` that is not empty, or `end`. */
+static inline const uint8_t *
+ual_tl_skip_empty(const uint8_t *flit, const uint8_t *end)
+{
+	while (flit < end && ual_tl_is_nop(flit) && ual_tl_is_nop(flit + UAL_HALF_FLIT))
+		flit += UAL_TL_FLIT;
+	return flit;
 }
 
 /** Whether eight bytes are a usual request: a CREQ on pool credits, with ASI and metadata 0. */

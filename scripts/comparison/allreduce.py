@@ -54,10 +54,15 @@ def run_mpi(rig: Rig, options: Sequence[str]) -> dict[int, float]:
 
 
 def run_ualpod(rig: Rig) -> dict[int, float]:
-    return {size.bytes: rig.bench_own_pod("allreduce", "--count", RANKS, "-d", "float", "-o", "sum",
-                                          "-s", size.bytes, "-w", 2,
-                                          "-n", calls(rig, size))["time_us"]
-            for size in SIZES}
+    """Large messages get a plane on each core, since Open MPI too has both."""
+    def time(size: Size) -> float:
+        cores = rig.cores if size.bytes >= 1 << 20 else rig.cores[-1:]
+        row = rig.bench("allreduce", "--count", RANKS, "-d", "float", "-o", "sum", "-s", size.bytes,
+                        "-w", 2, "-n", calls(rig, size), "--planes", len(cores),
+                        "--cores", ",".join(map(str, cores)))
+        return float(row["time_us"])
+
+    return {size.bytes: time(size) for size in SIZES}
 
 
 def pairs(label: str, ours: Mapping[int, float], theirs: Mapping[int, float],
@@ -75,6 +80,6 @@ def measure(rig: Rig) -> list[Pair]:
 ALLREDUCE = Comparison(
     "allreduce", f"fp32 all-reduce on {RANKS} ranks, times as fast as Open MPI",
     f"not like for like. Open MPI's {RANKS} processes take turns on two cores. ualpod is one "
-    "process, with a thread for all ranks and a worker for all devices, so it never switches "
+    "process, with a thread for all ranks and a worker for each plane, so it seldom switches "
     "tasks or enters the kernel. That favours it most at 8 B.",
     measure, programs=["mpicc", "mpirun", "ip"])

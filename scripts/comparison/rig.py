@@ -126,9 +126,8 @@ class Rig:
         return parse_bench(self.run("ualpod bench", self.binary, "bench", *args, "--json"))
 
     def bench_own_pod(self, *args: object) -> Row:
-        """The worker spins on its core, and the client is kept to the other."""
-        return parse_bench(self.run("ualpod bench", "taskset", "-c", self.cores[0], self.binary,
-                                    "bench", *args, "--cores", self.cores[-1], "--json"))
+        """The worker spins on its core, and the client keeps to the other."""
+        return self.bench(*args, "--cores", self.cores[-1])
 
     @contextmanager
     def pod(self, text: str, hosts: Mapping[str, Sequence[object]],

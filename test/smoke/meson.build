@@ -36,9 +36,9 @@ smoke_tests = [
   'workers',
 ]
 
-# A sanitized library would need sanitized users.
+# A sanitized library would need sanitized users, and runs other instructions.
 if get_option('b_sanitize') == 'none'
-  smoke_tests += 'install'
+  smoke_tests += ['install', 'instructions']
 endif
 
 add_driver = executable('add_driver', 'add_driver.c', dependencies: lib_ual)

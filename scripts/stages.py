@@ -1,0 +1,101 @@
+#!/usr/bin/env python3
+"""Divides the switch's cost for each flit of `bench hop` among its stages.
+
+By default it counts instructions under callgrind, which needs no quiet machine. With --time it
+samples with perf. Other arguments go to `bench hop`.
+"""
+
+import argparse
+import json
+import re
+import shutil
+import subprocess
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+BUILT = Path(__file__).resolve().parents[1] / "build/app/ualpod"
+TIMED = "switch_turn"
+
+# The first whose pattern fits a function has it.
+STAGES = {
+    "check CRCs and straighten": r"(narrow_|wide_)?receive$",
+    "scatter and seal": r"(narrow_|wide_)?send(_bypassing)?$",
+    "parse fields": r"ual_tl_(receive|collect)",
+    "route": r"ual_switch_",
+    "write fields": r"ual_tl_",
+    "free slots, return credits": r"ual_link_transmit",
+    "DL headers and replay": r"ual_dl_",
+    "prefetch": r"ual_warm_",
+    "frames, carrier, timers": r"",
+}
+
+
+def run(*command: object) -> str:
+    words = [str(word) for word in command]
+    if shutil.which(words[0]) is None:
+        raise SystemExit(f"{words[0]} is not installed")
+    done = subprocess.run(words, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        raise SystemExit(f"{words[0]} failed: {done.stderr.strip()}")
+    return done.stdout
+
+
+def row_of(report: str) -> Any:
+    return json.loads(report)["rows"][0]
+
+
+def count_instructions(bench: list[object], data: Path) -> dict[str, float]:
+    row = row_of(run("valgrind", "--tool=callgrind", f"--callgrind-out-file={data}",
+                     f"--toggle-collect={TIMED}*", "--compress-strings=no", *bench))
+    costs: Counter[str] = Counter()
+    function = previous = ""
+    for line in data.read_text().splitlines():
+        if line.startswith("fn="):
+            function = line[3:]
+        elif re.match(r"[-+*\d]", line) and not previous.startswith("calls="):
+            costs[function] += int((line.split() + ["0"])[1])
+        previous = line
+    return {function: cost / row["flits"] for function, cost in costs.items()}
+
+
+def sample_time(bench: list[object], data: Path) -> dict[str, float]:
+    row = row_of(run("perf", "record", "-e", "cpu-clock", "-F", 2000, "--call-graph", "dwarf,4096",
+                     "-o", data, *bench))
+    text = run("perf", "script", "-i", data, "-F", "ip,sym", "--no-inline")
+    samples = Counter(stack.split()[1] for stack in text.split("\n\n") if TIMED in stack)
+    return {function: count / samples.total() * row["ns_per_flit"]
+            for function, count in samples.items()}
+
+
+def by_stage(costs: dict[str, float]) -> dict[str, float]:
+    stages = dict.fromkeys(STAGES, 0.0)
+    for function, cost in costs.items():
+        stages[next(name for name, fits in STAGES.items() if re.match(fits, function))] += cost
+    return stages | {"total": sum(costs.values())}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__,
+                                     epilog="Example: scripts/stages.py --time --ports 256 -D 2s")
+    parser.add_argument("--time", action="store_true", help="nanoseconds, not instructions")
+    parser.add_argument("--pattern", default="write256")
+    parser.add_argument("--ualpod", default=BUILT, help="the command to measure")
+    parser.add_argument("--json", action="store_true")
+    args, others = parser.parse_known_args()
+
+    bench = [args.ualpod, "bench", "hop", "--json", "--pattern", args.pattern, *others]
+    with tempfile.TemporaryDirectory() as directory:
+        measure = sample_time if args.time else count_instructions
+        stages = by_stage(measure(bench, Path(directory) / "profile"))
+    if args.json:
+        print(json.dumps(stages))
+        return
+    print(f"{'stage':28}{'ns' if args.time else 'instructions':>13} a flit")
+    for name, cost in stages.items():
+        print(f"{name:28}{cost:13.1f}")
+
+
+if __name__ == "__main__":
+    main()
