@@ -9,6 +9,7 @@ client_sources = files(
   'mesh.c',
   'network.c',
   'ops.c',
+  'rank.c',
   'rendezvous.c',
   'ring.c',
   'schedule.c',

@@ -58,6 +58,12 @@ int ualpod_attach(const char *socket, unsigned int id, struct ualpod **dev);
 /** Attaches to the daemon's accelerator at this index of ualpod_list(). */
 int ualpod_attach_local(const char *socket, unsigned int index, struct ualpod **dev);
 
+/**
+ * Attaches to the accelerator of this process's rank on its machine: the one whose ID is
+ * $UALPOD_ACCELERATOR, or else the one at the launcher's local rank (doc/applications.md).
+ */
+int ualpod_attach_rank(const char *socket, struct ualpod **dev);
+
 /** Abandons unfinished operations, revokes exports and frees allocations. Accepts NULL. */
 void ualpod_detach(struct ualpod *dev);
 
