@@ -18,6 +18,7 @@ foreach dir : [
   'engine',
   'host',
   'link',
+  'mpi',
   'phy',
   'pod',
   'switch',

@@ -1,0 +1,223 @@
+/* Running a collective in the switch to its end, however late a rank comes. */
+#include <errno.h>
+#include <poll.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "mpi/preload.h"
+#include "util/clock.h"
+
+/* A wait yields at first, then sleeps in naps, between which MPI makes progress. */
+#define YIELD_TIME (200 * UAL_US)
+#define NAP UAL_MS
+
+#define LEAST_PIECE ((size_t)64 << 10)
+#define MOST_PIECE ((size_t)1 << 20)
+
+/* No status is positive. */
+#define AWAITED 1
+
+static int
+post(struct ualpod_comm *comm, const struct ual_mpi_call *call, int *status)
+{
+	switch (call->kind) {
+	case UAL_MPI_ALLREDUCE:
+		return ualpod_all_reduce(comm, call->send, call->recv, call->count, call->type,
+					 call->op, 0, status);
+	case UAL_MPI_REDUCE:
+		return ualpod_reduce(comm, call->send, call->recv, call->count, call->type,
+				     call->op, call->root, 0, status);
+	case UAL_MPI_BCAST:
+		return ualpod_broadcast(comm, call->send, call->recv, call->count, call->type,
+					call->root, 0, status);
+	case UAL_MPI_REDUCE_SCATTER_BLOCK:
+		return ualpod_reduce_scatter(comm, call->send, call->recv, call->count, call->type,
+					     call->op, 0, status);
+	case UAL_MPI_ALLGATHER:
+		return ualpod_all_gather(comm, call->send, call->recv, call->count, call->type, 0,
+					 status);
+	default:
+		return ualpod_barrier(comm, 0, status);
+	}
+}
+
+/* Hands out completions, those of other threads too. Needs the lock. */
+static void
+collect(void)
+{
+	struct ualpod_completion done;
+
+	while (ualpod_poll(ual_mpi.dev, &done, 1) > 0)
+		*(int *)done.context = done.status;
+}
+
+/* Another rank may need a message of ours before it can come. */
+static void
+keep_mpi_going(void)
+{
+	int found;
+
+	PMPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, ual_mpi.quiet, &found, MPI_STATUS_IGNORE);
+}
+
+static int
+await(const int *status)
+{
+	struct pollfd event = {.fd = ualpod_fd(ual_mpi.dev), .events = POLLIN};
+	const struct timespec nap = ual_timespec(NAP);
+	const uint64_t sleep_from = ual_clock_now() + YIELD_TIME;
+
+	for (;;) {
+		bool sleeps;
+		int ret;
+
+		pthread_mutex_lock(&ual_mpi.lock);
+		collect();
+		ret = *status;
+		sleeps = ret == AWAITED && ual_clock_now() >= sleep_from &&
+			 ualpod_arm(ual_mpi.dev) == 0;
+		pthread_mutex_unlock(&ual_mpi.lock);
+		if (ret != AWAITED)
+			return ret;
+		if (!sleeps)
+			sched_yield();
+		else if (ppoll(&event, 1, &nap, NULL) <= 0)
+			keep_mpi_going();
+	}
+}
+
+int
+ual_mpi_try(struct ual_mpi_team *team, const struct ual_mpi_call *call, struct ual_error *error)
+{
+	int status = AWAITED, ret;
+
+	pthread_mutex_lock(&ual_mpi.lock);
+	ret = post(team->comm, call, &status);
+	pthread_mutex_unlock(&ual_mpi.lock);
+	if (ret < 0)
+		return ual_error_set(error, ret, "%s", ualpod_last_error());
+	ret = await(&status);
+	return ret < 0 ? ual_error_set(error, ret, "%s", ualpod_comm_error(team->comm)) : 0;
+}
+
+static int
+check_pulse(int rank, struct ual_error *error)
+{
+	const struct ual_mpi_rank *peer = &ual_mpi.ranks[rank];
+	uint64_t word = 0;
+	int ret;
+
+	pthread_mutex_lock(&ual_mpi.lock);
+	ret = ualpod_read(ual_mpi.dev, peer->id, peer->pulse, &word, sizeof(word));
+	pthread_mutex_unlock(&ual_mpi.lock);
+	if (ret == UALPOD_ERROR_PROTECTION || (ret == 0 && word != peer->nonce))
+		return ual_error_set(error, UALPOD_ERROR_PEER_FAILED,
+				     "rank %d (accelerator %u) has died", rank, peer->id);
+	if (ret < 0)
+		return ual_error_set(error, ret, "cannot reach rank %d (accelerator %u): %s", rank,
+				     peer->id, ualpod_strerror(ret));
+	return 0;
+}
+
+static int
+check_pulses(const struct ual_mpi_team *team, struct ual_error *error)
+{
+	int ret = 0;
+
+	for (int i = 0; i < team->size && ret == 0; i++)
+		if (i != team->rank)
+			ret = check_pulse(team->members[i], error);
+	return ret;
+}
+
+static bool
+is_out_of_step(int status)
+{
+	return status == -ETIMEDOUT || status == UALPOD_ERROR_MISMATCH;
+}
+
+/*
+ * MPI lets a rank be later than the switch's time-out. Those that wait for it then post one barrier
+ * after another, and its own calls fail as mismatches until it has caught up with their number.
+ * Once a barrier passes all are in step, so a second failure of the call is real.
+ */
+static int
+persist(struct ual_mpi_team *team, const struct ual_mpi_call *call, struct ual_error *error)
+{
+	static const struct ual_mpi_call barrier = {.kind = UAL_MPI_BARRIER};
+	int ret = ual_mpi_try(team, call, error);
+
+	if (!is_out_of_step(ret))
+		return ret;
+	do {
+		ret = ret == -ETIMEDOUT ? check_pulses(team, error) : 0;
+		if (ret < 0)
+			return ret;
+		ret = ual_mpi_try(team, &barrier, error);
+	} while (is_out_of_step(ret));
+	return ret < 0 ? ret : ual_mpi_try(team, call, error);
+}
+
+/*
+ * A piece is one job (doc/collectives.md), so it leaves the buffers alone if it fails, and can be
+ * repeated even in place. As in libualpod the last is short, if need be empty, so that ranks that
+ * disagree on the count always differ on some piece.
+ */
+static int
+run_in_pieces(struct ual_mpi_team *team, const struct ual_mpi_call *call, struct ual_error *error)
+{
+	const uint64_t room = ualpod_memory_bytes(ual_mpi.dev) - ualpod_open_bytes(ual_mpi.dev);
+	const size_t element = ualpod_type_bytes(call->type);
+	const size_t most = ual_max(ual_min(room / 8, MOST_PIECE), LEAST_PIECE) / element + 1;
+	struct ual_mpi_call piece = *call;
+
+	for (size_t done = 0;; done += most) {
+		int ret;
+
+		piece.count = ual_min(call->count - done, most);
+		if (call->send != NULL)
+			piece.send = (const char *)call->send + done * element;
+		if (call->recv != NULL)
+			piece.recv = (char *)call->recv + done * element;
+		ret = persist(team, &piece, error);
+		if (ret < 0 || piece.count < most)
+			return ret;
+	}
+}
+
+/* MPI wants the result at the start of the input, and not in this rank's block of it. */
+static int
+scatter_in_place(struct ual_mpi_team *team, const struct ual_mpi_call *call,
+		 struct ual_error *error)
+{
+	const size_t bytes = call->count * ualpod_type_bytes(call->type);
+	struct ual_mpi_call aside = *call;
+	int ret;
+
+	aside.recv = malloc(bytes);
+	if (aside.recv == NULL)
+		return ual_error_set(error, -ENOMEM, "out of memory");
+	ret = persist(team, &aside, error);
+	if (ret == 0)
+		memcpy(call->recv, aside.recv, bytes);
+	free(aside.recv);
+	return ret;
+}
+
+int
+ual_mpi_run(struct ual_mpi_team *team, const struct ual_mpi_call *call, struct ual_error *error)
+{
+	switch (call->kind) {
+	case UAL_MPI_ALLREDUCE:
+	case UAL_MPI_REDUCE:
+	case UAL_MPI_BCAST:
+		return run_in_pieces(team, call, error);
+	case UAL_MPI_REDUCE_SCATTER_BLOCK:
+		if (call->send == call->recv)
+			return scatter_in_place(team, call, error);
+		return persist(team, call, error);
+	default:
+		return persist(team, call, error);
+	}
+}
