@@ -24,8 +24,8 @@ from .rig import Comparison, Failure, Rig
 
 BUILT = Path(__file__).resolve().parents[2] / "build/app/ualpod"
 COMPARISONS = {comparison.name: comparison for comparison in (
-    hop.HOP, allreduce.ALLREDUCE, rma.RMA, forwarding.OVER_AF_PACKET, forwarding.OVER_AF_XDP,
-    hop.ROUND_TRIP)}
+    hop.HOP, allreduce.ALLREDUCE, allreduce.PRELOADED, rma.RMA, forwarding.OVER_AF_PACKET,
+    forwarding.OVER_AF_XDP, hop.ROUND_TRIP)}
 FAILURES = (Failure, OSError, ValueError, subprocess.TimeoutExpired)
 
 
@@ -42,7 +42,9 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--cores", type=int, nargs=2, metavar=("LOAD", "WORKER"),
                         default=allowed[-2:], help="default: the last two that are allowed")
     parser.add_argument("--idle", choices=["yield", "sleep"], default="yield",
-                        help="of rma's daemons, which share cores; default yield")
+                        help="of rma's and preload's daemons, which share cores; default yield")
+    parser.add_argument("--mpi-source", type=Path, metavar="FILE",
+                        help="another MPI program, which takes sizes and prints 'BYTES US' lines")
     parser.add_argument("--ualpod", type=Path, default=os.environ.get("UALPOD", BUILT),
                         metavar="PATH", help="default: $UALPOD, or the one in build/")
     args = parser.parse_args()
@@ -61,6 +63,8 @@ def parse() -> argparse.Namespace:
         parser.error("only one core is allowed, and every comparison but hop needs two")
     if not (args.ualpod.is_file() and os.access(args.ualpod, os.X_OK)):
         parser.error(f"cannot run {args.ualpod}; build it with scripts/build, or give --ualpod")
+    if args.mpi_source is not None and not args.mpi_source.is_file():
+        parser.error(f"--mpi-source: there is no file {args.mpi_source}")
     return args
 
 
@@ -115,7 +119,8 @@ def main() -> int:
     try:
         # A socket's path is limited to 107 bytes, so $TMPDIR will not do.
         with tempfile.TemporaryDirectory(prefix="ualpod-compare-", dir="/tmp") as directory:
-            rig = Rig(args.ualpod.resolve(), args.cores, Path(directory), args.quick, args.idle)
+            rig = Rig(args.ualpod.resolve(), args.cores, Path(directory), args.quick, args.idle,
+                      args.mpi_source)
             return 0 if report(rig, args.names, args.rounds, args.json) else 1
     except FAILURES as failure:
         print(f"compare: {failure}", file=sys.stderr)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .results import Kind, Pair
-from .rig import Comparison, Failure, Rig, namespaces
+from .rig import Comparison, Failure, Process, Rig, namespaces
 
 RANKS = 8
 SOURCE = Path(__file__).with_name("mpi_allreduce.c")
@@ -15,6 +15,7 @@ MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none
           "--mca", "oob_tcp_if_include", "lo"]
 TCP = ["--mca", "btl", "tcp,self", "--mca", "btl_tcp_if_include", "lo"]
 SHARED_MEMORY = ["--mca", "btl", "vader,self"]
+PRELOAD = "libualpod-mpi.so"
 
 
 class Size(NamedTuple):
@@ -34,23 +35,53 @@ def calls(rig: Rig, size: Size) -> int:
 
 
 def parse_mpi(text: str) -> dict[int, float]:
-    """Microseconds by size in bytes, from the output of mpi_allreduce."""
+    """Microseconds by size in bytes, from lines that end in the two."""
     times = {int(size): float(time)
-             for size, time in re.findall(r"^allreduce (\d+) ([\d.]+)$", text, re.MULTILINE)}
+             for size, time in re.findall(r"^(?:\w+ )?(\d+) ([\d.]+)$", text, re.MULTILINE)}
     for size in SIZES:
         if size.bytes not in times:
             raise Failure(f"mpi_allreduce printed no time for {size.name}")
     return times
 
 
-def run_mpi(rig: Rig, options: Sequence[str]) -> dict[int, float]:
-    """`options` are mpirun's: a transport, or `-x LD_PRELOAD=...` for the ranks."""
+def launch(rig: Rig, options: Sequence[str]) -> Process:
+    """Runs the MPI program to its end. `options` are mpirun's."""
     program = rig.directory / SOURCE.stem
     if not program.exists():
-        rig.run("mpicc", "mpicc", "-O3", "-o", program, SOURCE)
-    arguments = [number for size in SIZES for number in (size.bytes, calls(rig, size))]
+        rig.run("mpicc", "mpicc", "-O3", "-o", program, rig.mpi_source or SOURCE)
+    arguments = [number for size in SIZES for number in (
+        [size.bytes] if rig.mpi_source else [size.bytes, calls(rig, size)])]
     with namespaces(1) as [host]:
-        return parse_mpi(rig.run("mpirun", *host.prefix, *MPIRUN, *options, program, *arguments))
+        with rig.start("mpirun", *host.prefix, *MPIRUN, *options, program, *arguments) as mpirun:
+            mpirun.finish()
+    return mpirun
+
+
+def run_mpi(rig: Rig, options: Sequence[str]) -> dict[int, float]:
+    return parse_mpi(launch(rig, options).output())
+
+
+def find_preload(rig: Rig) -> Path:
+    """It is beside the command, in the build directory or under the prefix."""
+    top = rig.binary.parents[1]
+    for path in (*top.glob(f"lib*/{PRELOAD}"), *top.glob(f"lib/*/{PRELOAD}")):
+        return path
+    raise Failure(f"cannot find {PRELOAD} under {top}; run 'scripts/setup compare', then "
+                  "'meson setup --reconfigure build' and scripts/build")
+
+
+def run_preloaded(rig: Rig) -> dict[int, float]:
+    """The ranks keep TCP for anything else. The pod has a plane on each core."""
+    planes = len(rig.cores)
+    text = (f"planes: {planes}\nhosts:\n  all: {{switch_planes: 0-{planes - 1}, "
+            f"accelerators: 0-{RANKS - 1}, cores: {list(rig.cores)}}}\n")
+    preload = find_preload(rig)
+    with rig.pod(text, {"all": ()}, rig.idle) as sockets:
+        mpirun = launch(rig, [*TCP, "-x", f"LD_PRELOAD={preload}", "-x", "UALPOD_MPI_REPORT=1",
+                              "-x", f"UALPOD_SOCKET={sockets['all']}"])
+    if not re.search(r"MPI_Allreduce +[1-9]\d* +\d+ +0 ", mpirun.log()):
+        raise mpirun.failure("did not hand every all-reduce to the switch")
+    return parse_mpi(mpirun.output())
 
 
 def run_ualpod(rig: Rig) -> dict[int, float]:
@@ -77,9 +108,21 @@ def measure(rig: Rig) -> list[Pair]:
     return pairs("TCP", ours, tcp, judged=True) + pairs("shared memory", ours, shared, judged=False)
 
 
+def measure_preload(rig: Rig) -> list[Pair]:
+    tcp, ours = rig.in_turn(lambda: run_mpi(rig, TCP), lambda: run_preloaded(rig))
+    return [Pair(size.name, Kind.TIME, "us", ours[size.bytes], tcp[size.bytes],
+                 1 if size.bytes == 1 << 20 else None) for size in SIZES]
+
+
 ALLREDUCE = Comparison(
     "allreduce", f"fp32 all-reduce on {RANKS} ranks, times as fast as Open MPI",
     f"not like for like. Open MPI's {RANKS} processes take turns on two cores. ualpod is one "
     "process, with a thread for all ranks and a worker for each plane, so it seldom switches "
     "tasks or enters the kernel. That favours it most at 8 B.",
     measure, programs=["mpicc", "mpirun", "ip"])
+
+PRELOADED = Comparison(
+    "preload", f"an MPI all-reduce on {RANKS} ranks with {PRELOAD}, times as fast as over TCP",
+    f"both sides run the same binary as {RANKS} processes on two cores. With the preload they "
+    "share those with the daemon's two workers, and its links are rings in one process.",
+    measure_preload, programs=["mpicc", "mpirun", "ip"])

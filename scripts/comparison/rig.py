@@ -102,6 +102,7 @@ class Rig:
     directory: Path
     quick: bool
     idle: str
+    mpi_source: Path | None = None
     round: int = 0
 
     @property

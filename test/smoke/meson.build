@@ -41,6 +41,11 @@ if get_option('b_sanitize') == 'none'
   smoke_tests += ['install', 'instructions']
 endif
 
+if mpi.found() and get_option('b_sanitize') == 'none'
+  executable('mpi_cases', 'mpi_cases.c', dependencies: [mpi, threads])
+  smoke_tests += 'mpi'
+endif
+
 add_driver = executable('add_driver', 'add_driver.c', dependencies: lib_ual)
 reduce_driver = executable('reduce_driver', 'reduce_driver.c', dependencies: lib_ual)
 checked_load = executable('checked_load', 'checked_load.c', dependencies: lib_ual)

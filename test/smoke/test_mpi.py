@@ -1,0 +1,136 @@
+"""libualpod-mpi.so under mpirun. mpi_cases.c checks the results, and these tests the way taken."""
+
+import re
+import shutil
+import sys
+
+import pytest
+
+from harness import BUILD_DIR, ROOT
+
+sys.path.insert(0, str(ROOT / "scripts"))
+
+from comparison.rig import namespaces  # noqa: E402
+
+PRELOAD = BUILD_DIR / "lib/mpi/libualpod-mpi.so"
+CASES = BUILD_DIR / "test/smoke/mpi_cases"
+MPIRUN = ("--allow-run-as-root --oversubscribe --bind-to none --mca mpi_yield_when_idle 1 "
+          "--mca pml ob1 --mca btl tcp,self --mca btl_tcp_if_include lo "
+          "--mca oob_tcp_if_include lo").split()
+HOSTS = "hosts: {h: {switch_planes: [0], accelerators: 0-3}}"
+TWO_PLANES = "planes: 2\nhosts: {h: {switch_planes: 0-1, accelerators: 0-3}}"
+IMPATIENT = "timeouts: {collective: 1s}\n"
+REDUCTIONS = ["Allreduce", "Reduce", "Reduce_scatter_block"]
+COPIES = ["Bcast", "Allgather"]
+
+pytestmark = pytest.mark.skipif(not shutil.which("mpirun"), reason="needs mpirun")
+
+
+@pytest.fixture(scope="module")
+def mpirun(shared_ualpod):
+    """Each of `programs` is a socket, a number of ranks, and more options for them."""
+    def run(case, *programs, options=(), status=0):
+        words = [word for socket, ranks, *more in programs for word in (
+            ":", "-np", ranks, "-x", f"LD_PRELOAD={PRELOAD}", "-x", f"UALPOD_SOCKET={socket}",
+            *more, CASES, *case.split())]
+        return shared_ualpod.run(*MPIRUN, *options, *words[1:], program="mpirun", status=status,
+                                 prefix=host.prefix, env={"UALPOD_MPI_REPORT": 1})
+
+    with namespaces(1) as [host]:
+        yield run
+
+
+@pytest.fixture(scope="module")
+def pod(shared_ualpod):
+    return shared_ualpod.start(HOSTS)
+
+
+def calls(result, ranks=4):
+    """The report, as each collective's calls on one rank: to the switch, and to MPI."""
+    rows = re.findall(r"^ualpod-mpi: MPI_(\w+) +(\d+) +\d+ +(\d+) +\d+$", result.stderr, re.M)
+    return {name: (int(taken) / ranks, int(left) / ranks) for name, taken, left in rows}
+
+
+def each(reductions, copies, barriers):
+    return (dict.fromkeys(REDUCTIONS, reductions) | dict.fromkeys(COPIES, copies)
+            | {"Barrier": barriers})
+
+
+def test_every_size_gives_mpis_result_in_little_memory(ualpod, mpirun):
+    daemon = ualpod.start("memory: 4MiB\n" + TWO_PLANES)
+    result = mpirun("sizes", (daemon.socket, 4))
+    assert calls(result) == each((8, 2), (8, 2), (10, 0))
+    moved = 4 * 2 * 4 * (1 + 63 + 4097 + 300000)
+    assert re.search(rf"MPI_Allreduce +32 +{moved} +8 +0\n", result.stderr)
+    assert "40 calls went to MPI for no data" in result.stderr
+    assert sum(link["counters"]["rx_bytes"] for link in daemon.json("status")["links"]) > 10 * moved
+
+
+def test_every_type_and_operation_gives_mpis_result(pod, mpirun):
+    assert calls(mpirun("types", (pod.socket, 3)), 3) == each((52, 0), (52, 0), (52, 0))
+
+
+def test_what_the_switch_cannot_take_goes_to_mpi_on_every_rank(pod, mpirun):
+    assert calls(mpirun("declined", (pod.socket, 4))) == each((0, 3), (1, 3), (2, 1)) | {
+        "Allreduce": (0, 4), "Bcast": (1, 4)}
+
+
+def test_splits_and_duplicates_get_groups(pod, mpirun):
+    assert calls(mpirun("communicators", (pod.socket, 4))) == each((3, 0), (3, 0), (3, 0)) | {
+        "Allreduce": (3, 1)}
+
+
+@pytest.mark.parametrize("case, expected", [("many", (12, 0)), ("many-threaded", (8, 4))])
+def test_more_communicators_than_groups(ualpod, mpirun, case, expected):
+    """The pod file leaves the two ranks four groups, which freed communicators give back."""
+    groups = ", ".join(f"{number}: 0-3" for number in range(1016))
+    daemon = ualpod.start(f"groups: {{{groups}}}\n{HOSTS}")
+    assert calls(mpirun(f"{case} 6", (daemon.socket, 2)), 2)["Allreduce"] == expected
+
+
+def test_threads_run_collectives_at_once(pod, mpirun):
+    assert calls(mpirun("threads", (pod.socket, 3)), 3) == each((15, 0), (15, 0), (15, 0))
+
+
+def test_sends_go_on_while_a_rank_waits(pod, mpirun):
+    assert calls(mpirun("progress", (pod.socket, 2)), 2)["Barrier"] == (2, 0)
+
+
+def test_duplicates_across_daemons_share_the_default_group(hosts, mpirun):
+    a, b = hosts
+    result = mpirun("many 2", (a.socket, 2), (b.socket, 1, "-x", "UALPOD_LOCAL_RANK=0"))
+    assert calls(result, 3)["Allreduce"] == (4, 0)
+
+
+@pytest.mark.parametrize("text", [HOSTS, TWO_PLANES], ids=["one plane", "two planes"])
+def test_a_rank_may_be_later_than_the_time_out(ualpod, mpirun, text):
+    daemon = ualpod.start(IMPATIENT + text)
+    assert calls(mpirun("late 2300", (daemon.socket, 3)), 3)["Allreduce"] == (2, 0)
+
+
+def test_a_mismatch_is_returned_and_the_next_call_works(pod, mpirun):
+    assert mpirun("mismatch", (pod.socket, 3)).stdout.count("the ranks disagree") == 3
+
+
+def test_a_dead_rank_is_named_if_the_launcher_lets_the_others_live(ualpod, mpirun):
+    daemon = ualpod.start(IMPATIENT + HOSTS)
+    result = mpirun("death", (daemon.socket, 3), options=["--enable-recovery"], status=None)
+    assert result.stdout.splitlines() == ["rank 1 (accelerator 1) has died"] * 2
+
+
+def test_a_dead_daemon_is_named(ualpod, mpirun):
+    daemon = ualpod.start(HOSTS)
+    result = mpirun(f"death {daemon.process.pid}", (daemon.socket, 2), status=1)
+    daemon.kill()
+    assert "the daemon has gone away" in result.stdout
+
+
+@pytest.mark.parametrize("ranks, variable, message", [
+    (1, "UALPOD_SOCKET={absent}", "no daemon listens at"),
+    (5, "UALPOD_ACCELERATOR=", "more ranks than accelerators: $OMPI_COMM_WORLD_LOCAL_RANK is 4"),
+    (2, "UALPOD_ACCELERATOR=3", "rank 1: MPI_Init: rank 0 has accelerator 3 too"),
+    (1, "UALPOD_LOCAL_RANK=-1", "$UALPOD_LOCAL_RANK is '-1'; it must be a number"),
+])
+def test_a_bad_start_is_named(ualpod, pod, mpirun, ranks, variable, message):
+    setting = variable.format(absent=ualpod.path("sock"))
+    assert message in mpirun("sizes", (pod.socket, ranks, "env", setting), status=1).stderr
