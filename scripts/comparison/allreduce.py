@@ -73,12 +73,12 @@ def find_preload(rig: Rig) -> Path:
 def run_preloaded(rig: Rig) -> dict[int, float]:
     """The ranks keep TCP for anything else. The pod has a plane on each core."""
     planes = len(rig.cores)
-    text = (f"planes: {planes}\nhosts:\n  all: {{switch_planes: 0-{planes - 1}, "
+    text = (f"planes: {planes}\nhosts:\n  h: {{switch_planes: 0-{planes - 1}, "
             f"accelerators: 0-{RANKS - 1}, cores: {list(rig.cores)}}}\n")
     preload = find_preload(rig)
-    with rig.pod(text, {"all": ()}, rig.idle) as sockets:
+    with rig.pod(text, {"h": ()}, rig.idle) as sockets:
         mpirun = launch(rig, [*TCP, "-x", f"LD_PRELOAD={preload}", "-x", "UALPOD_MPI_REPORT=1",
-                              "-x", f"UALPOD_SOCKET={sockets['all']}"])
+                              "-x", f"UALPOD_SOCKET={sockets['h']}"])
     if not re.search(r"MPI_Allreduce +[1-9]\d* +\d+ +0 ", mpirun.log()):
         raise mpirun.failure("did not hand every all-reduce to the switch")
     return parse_mpi(mpirun.output())

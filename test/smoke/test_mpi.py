@@ -80,9 +80,9 @@ def test_splits_and_duplicates_get_groups(pod, mpirun):
         "Allreduce": (3, 1)}
 
 
-@pytest.mark.parametrize("case, expected", [("many", (12, 0)), ("many-threaded", (8, 4))])
+@pytest.mark.parametrize("case, expected", [("many", (12, 0)), ("many-threaded", (6, 6))])
 def test_more_communicators_than_groups(ualpod, mpirun, case, expected):
-    """The pod file leaves the two ranks four groups, which freed communicators give back."""
+    """The pod file leaves the two ranks three groups, which freed communicators give back."""
     groups = ", ".join(f"{number}: 0-3" for number in range(1016))
     daemon = ualpod.start(f"groups: {{{groups}}}\n{HOSTS}")
     assert calls(mpirun(f"{case} 6", (daemon.socket, 2)), 2)["Allreduce"] == expected
