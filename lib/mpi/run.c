@@ -8,9 +8,14 @@
 #include "mpi/preload.h"
 #include "util/clock.h"
 
-/* A wait yields at first, then sleeps in naps, between which MPI makes progress. */
+/*
+ * A wait yields at first, then sleeps in naps, between which MPI makes progress. Waking takes a
+ * shared core from the workers, so the first nap lasts about as long as the data may need.
+ */
 #define YIELD_TIME (200 * UAL_US)
 #define NAP UAL_MS
+#define LONGEST_NAP (16 * UAL_MS)
+#define NS_PER_BYTE 2
 
 #define LEAST_PIECE ((size_t)64 << 10)
 #define MOST_PIECE ((size_t)1 << 20)
@@ -62,10 +67,10 @@ keep_mpi_going(void)
 }
 
 static int
-await(const int *status)
+await(const int *status, uint64_t bytes)
 {
 	struct pollfd event = {.fd = ualpod_fd(ual_mpi.dev), .events = POLLIN};
-	const struct timespec nap = ual_timespec(NAP);
+	struct timespec nap = ual_timespec(ual_min(NAP + bytes * NS_PER_BYTE, LONGEST_NAP));
 	const uint64_t sleep_from = ual_clock_now() + YIELD_TIME;
 
 	for (;;) {
@@ -80,10 +85,12 @@ await(const int *status)
 		pthread_mutex_unlock(&ual_mpi.lock);
 		if (ret != AWAITED)
 			return ret;
-		if (!sleeps)
+		if (!sleeps) {
 			sched_yield();
-		else if (ppoll(&event, 1, &nap, NULL) <= 0)
+		} else if (ppoll(&event, 1, &nap, NULL) <= 0) {
 			keep_mpi_going();
+			nap = ual_timespec(NAP);
+		}
 	}
 }
 
@@ -97,7 +104,7 @@ ual_mpi_try(struct ual_mpi_team *team, const struct ual_mpi_call *call, struct u
 	pthread_mutex_unlock(&ual_mpi.lock);
 	if (ret < 0)
 		return ual_error_set(error, ret, "%s", ualpod_last_error());
-	ret = await(&status);
+	ret = await(&status, call->count * ualpod_type_bytes(call->type) * team->size);
 	return ret < 0 ? ual_error_set(error, ret, "%s", ualpod_comm_error(team->comm)) : 0;
 }
 

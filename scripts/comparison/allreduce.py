@@ -67,7 +67,7 @@ def find_preload(rig: Rig) -> Path:
     for path in (*top.glob(f"lib*/{PRELOAD}"), *top.glob(f"lib/*/{PRELOAD}")):
         return path
     raise Failure(f"cannot find {PRELOAD} under {top}; run 'scripts/setup compare', then "
-                  "'meson setup --reconfigure build' and scripts/build")
+                  "scripts/build")
 
 
 def run_preloaded(rig: Rig) -> dict[int, float]:
