@@ -101,7 +101,8 @@ divide_cores(const struct ual_private_pod_config *config, cpu_set_t *ours, cpu_s
 	if (sched_getaffinity(0, sizeof(*ours), ours) < 0)
 		return false;
 	CPU_ZERO(theirs);
-	for (unsigned int i = 0; i < config->cores.count; i++)
+	/* Cores beyond the number of planes get no worker. */
+	for (unsigned int i = 0; i < ual_min(config->cores.count, config->planes); i++)
 		CPU_SET(config->cores.id[i], theirs);
 	for (int i = 0, seen = 0; i < CPU_SETSIZE && config->cores.count == 0; i++) {
 		int cpu = (current + i) % CPU_SETSIZE;
@@ -111,7 +112,7 @@ divide_cores(const struct ual_private_pod_config *config, cpu_set_t *ours, cpu_s
 	}
 	CPU_AND(theirs, theirs, ours);
 	CPU_XOR(ours, ours, theirs);
-	return CPU_COUNT(ours) > 0 && CPU_COUNT(theirs) > 0;
+	return CPU_COUNT(ours) > 0 && (config->cores.count > 0 || CPU_COUNT(theirs) > 0);
 }
 
 /* New threads inherit the cores of the one that makes them. */

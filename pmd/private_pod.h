@@ -21,7 +21,7 @@ int ual_private_pod_start(const struct ual_private_pod_config *config, struct ua
 
 const char *ual_private_pod_socket(const struct ual_private_pod *pod);
 
-/** Whether the thread that started it has been moved off the workers' cores. */
+/** Whether the thread that started it is kept off the workers' cores. A stop does not undo that. */
 bool ual_private_pod_is_apart(const struct ual_private_pod *pod);
 
 /** Takes NULL. If SIGINT, SIGTERM, SIGHUP or SIGPIPE ends the process first, it removes the files.

@@ -6,12 +6,15 @@ import random
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
-from harness import BINARY, TIMEOUT, at_once, environment
+from harness import BINARY, TIMEOUT, at_once, environment, wait_for
 
 QUICK = ("-n", 20)
+CORES = sorted(os.sched_getaffinity(0))
+A, B = CORES[0], CORES[-1]
 
 
 def check_rows(report, sizes, iterations=20):
@@ -236,3 +239,30 @@ def test_demo_as_an_ordinary_user_with_nowhere_to_write(ualpod):
     user = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
     result = ualpod.run("demo", program=program, cwd="/", env={"TMPDIR": "/", "HOME": "/"}, **user)
     assert "All checks passed" in result.stdout and "WRONG" not in result.stdout
+
+
+def cores_of_client_and_worker(pid):
+    workers = [os.sched_getaffinity(int(task.name)) for task in Path(f"/proc/{pid}/task").iterdir()
+               if (task / "comm").read_text() == "ual-worker0\n"]
+    return (os.sched_getaffinity(pid), *workers)
+
+
+@pytest.mark.skipif(A == B, reason="needs two cores")
+@pytest.mark.parametrize("allowed, options, outcomes", [
+    (f"{A},{B}", [], [({A}, {B}), ({B}, {A})]),
+    (f"{B}", [], [({B}, {B})]),
+    (f"{A}", ["--cores", f"{B}"], [({A}, {B})]),
+    (f"{A},{B}", ["--cores", f"{A},{B}"], [({B}, {A})]),  # One plane uses one core.
+])
+def test_own_pod_divides_the_cores(allowed, options, outcomes):
+    command = ["taskset", "-c", allowed, BINARY, "bench", "write", "-D", f"{TIMEOUT}s", *options]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=environment(None)) as bench:
+        try:
+            wait_for(lambda: cores_of_client_and_worker(bench.pid) in outcomes, outcomes)
+        finally:
+            bench.terminate()
+
+
+def test_own_pod_names_a_missing_core(ualpod):
+    result = ualpod.run("bench", "write", *QUICK, "--cores", 1023, status=None)
+    assert result.returncode != 0 and "core 1023 does not exist" in result.stderr
