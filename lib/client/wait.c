@@ -82,6 +82,7 @@ wait_until(struct ualpod *dev, ual_ready_fn *ready, const void *arg, int timeout
 	if (ready(dev, arg))
 		return 0;
 	deadline = ual_client_deadline(timeout_ms);
+	dev->spin.slept = false; /* The last wait may have timed out. */
 	spin_until = ual_clock_now() + ual_spin_time(&dev->spin);
 	for (;;) {
 		bool moved = progress(dev);

@@ -11,7 +11,8 @@ unit_tests = {
   'phy': files('phy/test_fec.c'),
   'pod': files('pod/test_errors.c', 'pod/test_pod.c'),
   'tl': files('tl/test_packer.c', 'tl/test_usual.c', 'tl/test_vectors.c'),
-  'util': files('util/test_pool.c', 'util/test_timer.c', 'util/test_units.c'),
+  'util': files('util/test_pool.c', 'util/test_spin.c', 'util/test_timer.c',
+    'util/test_units.c'),
 }
 
 foreach name, sources : unit_tests
