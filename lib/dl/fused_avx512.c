@@ -118,6 +118,7 @@ send(uint8_t *flits, unsigned int count, uint8_t *const *bodies, const uint32_t 
 	seal(false, flits, count, bodies, headers, segment_headers, sectors);
 }
 
+/* No fence is needed: only this thread reads the bodies, and it sees its own stores in order. */
 static UAL_TARGET_AVX512 void
 send_bypassing(uint8_t *flits, unsigned int count, uint8_t *const *bodies, const uint32_t *headers,
 	       const uint64_t *segment_headers, const uint8_t *sectors)

@@ -66,7 +66,7 @@ ual_warm_senders(const struct ual_link *first)
 		const struct ual_link *link = links[i / UAL_TL_CLASSES];
 
 		walks[count] = (struct walk){link, link->tl.tx.waiting[i % UAL_TL_CLASSES].head};
-		ual_prefetch(walks[count].txn, UAL_CACHE_LINE);
+		__builtin_prefetch(walks[count].txn);
 		count += walks[count].txn != NULL;
 	}
 	/* A step along each queue in turn gives the next of the first time to arrive. */

@@ -1,4 +1,4 @@
-/* What idle links and idle clients cost the busy ones, in frames and in polls. */
+/* Engines with many links or clients, and what the idle ones cost the busy ones. */
 #include "engine/device.h"
 #include "sim/check.h"
 
@@ -48,6 +48,24 @@ Test(scale, idle_links_send_only_keep_alives)
 	cr_expect_leq(frames, UINT64_C(11) * idle_ends);
 	finish(two);
 	finish(many);
+}
+
+/* Such an engine prefetches, and may write what it keeps for a replay past the caches. */
+Test(scale, crowded_engines_replay_what_was_lost)
+{
+	struct sim *sim = sim_start(&(struct sim_config){.accelerators = 9,
+							 .per_host = 9,
+							 .planes = 4,
+							 .planes_per_host = 4,
+							 .memory = SIM_MIX_MEMORY});
+
+	for (unsigned int i = 0; i < sim->host_count; i++)
+		cr_assert(sim->host[i].engine->context.crowded);
+	sim->accel[0].host->station.in.path = sim->accel[0].host->station.out.path = awful_path;
+	check_mix(sim, SCALED(10000));
+	cr_expect_gt(AT_ACCEL(sim, 0, REPLAYED_FLITS), 0);
+	cr_expect_gt(AT_SWITCH(sim, 0, REPLAYED_FLITS), 0);
+	finish(sim);
 }
 
 struct client {

@@ -3,6 +3,7 @@
 #include "unit/common.h"
 
 #define ROUNDS 1500
+#define UNACKED (2 * UAL_DL_BATCH)
 
 static struct ual_tl_stream source, fast, plain;
 
@@ -84,11 +85,37 @@ struct receiver {
 	uint64_t counters[UAL_LINK_COUNTER_COUNT];
 };
 
-static void
-receiver_init(struct receiver *receiver, struct ual_tl_stream *stream)
+/* Mostly in step, with the sequence numbers about to wrap. Sometimes one thing is amiss. */
+static struct ual_dl_replay_state
+some_state(uint64_t *seed)
 {
+	struct ual_dl_replay_state state = {
+		.rx_last_seq_calc = UAL_DL_LAST_SEQ - below(seed, 2 * UAL_DL_BATCH),
+		.rx_last_ack = UAL_DL_LAST_SEQ,
+	};
+	unsigned int trouble = below(seed, 24);
+
+	state.rx_bad_crc_count = trouble == 0;
+	state.rx_replay_ignore_count = trouble == 1 ? 1 + below(seed, 12) : 0;
+	state.rx_ambiguous = trouble == 2;
+	state.rx_replay = trouble == 3;
+	state.tx_replay_req_count = trouble == 4 ? 1 + below(seed, 3) : 0;
+	return state;
+}
+
+/* It has sent flits 1 to UNACKED. */
+static void
+receiver_init(struct receiver *receiver, struct ual_tl_stream *stream,
+	      const struct ual_dl_replay_state *state, struct ual_pool *bodies)
+{
+	struct ual_dl_replay *replay = &receiver->dl.replay;
+
 	memset(receiver, 0, sizeof(*receiver));
-	ual_dl_init(&receiver->dl, &(struct ual_dl_identity){0}, NULL, receiver->counters);
+	ual_dl_init(&receiver->dl, &(struct ual_dl_identity){0}, bodies, receiver->counters);
+	replay->state = *state;
+	replay->state.tx_last_seq = UNACKED;
+	for (unsigned int seq = 1; seq <= UNACKED; seq++)
+		replay->buffer[seq] = ual_pool_get(bodies);
 	receiver->dl.state = UAL_DL_UP;
 	receiver->dl.messages.channels.online = 1U << UAL_CHANNEL_TL;
 	memset(stream, 0xa5, sizeof(*stream));
@@ -97,9 +124,9 @@ receiver_init(struct receiver *receiver, struct ual_tl_stream *stream)
 	memcpy(stream->bytes, source.bytes, (size_t)stream->end * UAL_SECTOR);
 }
 
-/* Writes flits from `source`. One in `rarity` is something other than the next full one. */
+/* Writes the flits after `seq` from `source`. One in `rarity` is other than the next full one. */
 static void
-make_frame(uint64_t *seed, uint8_t *flit, unsigned int count, unsigned int rarity)
+make_frame(uint64_t *seed, uint8_t *flit, unsigned int seq, unsigned int count, unsigned int rarity)
 {
 	enum oddity {
 		PARTIAL,
@@ -108,10 +135,12 @@ make_frame(uint64_t *seed, uint8_t *flit, unsigned int count, unsigned int rarit
 		STRAY,
 		REPEAT,
 		SEGMENT_HEADER,
+		GAP,
+		REQUEST,
 		NONE
 	};
 	struct ual_tl_stream *tx = &plain;
-	unsigned int seq = UAL_DL_LAST_SEQ;
+	unsigned int ack = UAL_DL_LAST_SEQ;
 
 	*tx = source;
 	for (unsigned int i = 0; i < count; i++, flit += UAL_DL_FLIT) {
@@ -128,10 +157,17 @@ make_frame(uint64_t *seed, uint8_t *flit, unsigned int count, unsigned int rarit
 		}
 		if (oddity != NOP)
 			seq = ual_dl_next_seq(seq);
-		header = below(seed, 3) == 0
-				 ? ual_dl_explicit_header(UAL_DL_OP_FIRST, oddity != NOP, seq)
-				 : ual_dl_command_header(UAL_DL_OP_ACK, oddity != NOP,
-							 UAL_DL_LAST_SEQ, seq);
+		if (oddity == GAP)
+			seq = ual_dl_next_seq(seq);
+		if (below(seed, 4) == 0)
+			ack = ual_dl_next_seq(ack);
+		if (oddity == REQUEST)
+			header = ual_dl_command_header(UAL_DL_OP_REPLAY_REQUEST, true,
+						       ual_dl_next_seq(ack), seq);
+		else if (below(seed, 3) == 0)
+			header = ual_dl_explicit_header(UAL_DL_OP_FIRST, oddity != NOP, seq);
+		else
+			header = ual_dl_command_header(UAL_DL_OP_ACK, oddity != NOP, ack, seq);
 		if (oddity == NOP) {
 			ual_dl_seal(flit, ual_dl_nop_body, header);
 			continue;
@@ -172,16 +208,17 @@ receive_plainly(struct receiver *receiver, const uint8_t *flit, unsigned int cou
 }
 
 static void
-check_receiving(uint64_t *seed, unsigned int count, uint64_t *totals)
+check_receiving(uint64_t *seed, unsigned int count, struct ual_pool *bodies, uint64_t *totals)
 {
 	static struct receiver ours, reference;
 	uint8_t frame[UAL_DL_BATCH * UAL_DL_FLIT + UAL_CACHE_LINE];
 	uint8_t *flits = frame + below(seed, UAL_CACHE_LINE);
+	const struct ual_dl_replay_state state = some_state(seed);
 
 	new_source(seed);
-	make_frame(seed, flits, count, 2U << below(seed, 5));
-	receiver_init(&ours, &fast);
-	receiver_init(&reference, &plain);
+	make_frame(seed, flits, state.rx_last_seq_calc, count, 2U << below(seed, 5));
+	receiver_init(&ours, &fast, &state, bodies);
+	receiver_init(&reference, &plain, &state, bodies);
 	assert_equal(ual_dl_receive(&ours.dl, flits, count, &fast),
 		     receive_plainly(&reference, flits, count));
 	assert_equal(fast.end, plain.end);
@@ -196,20 +233,28 @@ check_receiving(uint64_t *seed, unsigned int count, uint64_t *totals)
 	ours.counters[UAL_C_RX_TL_FLITS] = fast.end / UAL_TL_FLIT_SECTORS;
 	for (unsigned int i = 0; i < UAL_LINK_COUNTER_COUNT; i++)
 		totals[i] += ours.counters[i];
+	ual_dl_replay_reset(&ours.dl.replay);
+	ual_dl_replay_reset(&reference.dl.replay);
+	assert_equal(ual_pool_in_use(bodies), 0);
 }
 
 Test(batch, receiving_matches_the_plain_path_whatever_is_in_the_middle)
 {
+	struct ual_pool bodies;
+
+	assert_equal(ual_pool_init(&bodies, UAL_DL_FLIT, 2 * UNACKED), 0);
 	FOR_EACH_ISA {
 		uint64_t seed = 2, totals[UAL_LINK_COUNTER_COUNT] = {0};
 
 		for (unsigned int round = 0; round < 2 * ROUNDS; round++)
-			check_receiving(&seed, 1 + round % UAL_DL_BATCH, totals);
+			check_receiving(&seed, 1 + round % UAL_DL_BATCH, &bodies, totals);
 		cr_assert_gt(totals[UAL_C_RX_TL_FLITS], 100 * ROUNDS);
 		cr_assert_gt(totals[UAL_C_CRC_ERRORS], 100);
 		cr_assert_gt(totals[UAL_C_DISCARDED_FLITS], 100);
+		cr_assert_gt(totals[UAL_C_REPLAYS], 100);
 		cr_assert_gt(totals[UAL_C_MALFORMED_FLITS], 0);
 	}
+	ual_pool_fini(&bodies);
 }
 
 Test(batch, full_flits_are_checked_and_left_in_place)
@@ -221,7 +266,7 @@ Test(batch, full_flits_are_checked_and_left_in_place)
 	for (unsigned int count = 1; count <= UAL_DL_BATCH; count++) {
 		new_source(&seed);
 		source.marked = false;
-		make_frame(&seed, flits[0], count, UINT32_MAX);
+		make_frame(&seed, flits[0], UAL_DL_LAST_SEQ, count, UINT32_MAX);
 		FOR_EACH_ISA {
 			bool placed;
 

@@ -124,6 +124,66 @@ Test(usual, what_it_sends_passes_the_general_receiver_unchanged)
 	}
 }
 
+static void
+reads_and_write_responses(struct ual_txn *txn, enum ual_tl_class cls, uint64_t *seed)
+{
+	block_writes(txn, cls, seed);
+	if (cls == UAL_TL_REQUESTS) {
+		txn->cmd = UAL_CMD_READ;
+		txn->attr = 0xff;
+		txn->num_beats = txn->halves = 0;
+	}
+}
+
+/*
+ * Sends one class of fields with no data, in streams of any length, while the other side's writes
+ * need their credits back. Returns the empty flits among them.
+ */
+static unsigned int
+send_bursts(uint64_t seed, enum ual_tl_class cls, bool fast_receiver)
+{
+	const unsigned int count = 500;
+	struct ual_tl_config of_a = some_config(&seed), of_b = some_config(&seed);
+	unsigned int empty = 0;
+
+	join(&of_a, &of_b, reads_and_write_responses, count);
+	b.make = block_writes;
+	b.end.tl.fast = fast_receiver;
+	a.to_send[!cls] = b.to_send[UAL_TL_RESPONSES] = 0;
+	for (unsigned int turn = 0; a.arrived[cls] < count || b.arrived[UAL_TL_REQUESTS] < count;
+	     turn++) {
+		cr_assert_lt(turn, 20 * count, "stuck");
+		transmit(&a, some_flits(&seed), false);
+		for (unsigned int at = 0; at < stream.end; at += UAL_TL_FLIT_SECTORS)
+			empty += ual_tl_is_nop(ual_stream_sector(&stream, at));
+		receive(&a, &b, false);
+		transmit(&b, some_flits(&seed), false);
+		receive(&b, &a, false);
+	}
+	for (unsigned int turn = 0; turn < 2; turn++)
+		exchange(UAL_STREAM_FLITS, true);
+	assert_same(&a.end.tl.tx.ledger.left, &of_b.release, sizeof(of_b.release), "a's credits");
+	assert_same(&b.end.tl.tx.ledger.left, &of_a.release, sizeof(of_a.release), "b's credits");
+	return empty;
+}
+
+Test(usual, bursts_keep_to_the_rate_limit_and_reach_both_receivers)
+{
+	const unsigned int rounds = 20;
+
+	FOR_EACH_ISA {
+		for (enum ual_tl_class cls = 0; cls < UAL_TL_CLASSES; cls++) {
+			unsigned int empty = 0;
+
+			for (unsigned int seed = 1; seed <= rounds; seed++) {
+				empty += send_bursts(seed, cls, false);
+				send_bursts(seed, cls, true);
+			}
+			cr_assert_gt(empty, 100 * rounds, "only %u empty flits", empty);
+		}
+	}
+}
+
 /* What the receivers have met. */
 struct tally {
 	unsigned int arrived;
