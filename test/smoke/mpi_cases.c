@@ -120,8 +120,8 @@ types(void)
 				    MPI_INT64_T, MPI_UINT64_T, MPI_INT8_T, MPI_UINT8_T};
 	const MPI_Op ops[] = {MPI_SUM, MPI_PROD, MPI_MAX, MPI_MIN, MPI_BAND, MPI_BOR, MPI_BXOR};
 
-	for (size_t t = 0; t < DIM(all); t++)
-		for (size_t o = 0; o < (t < 2 ? 4 : DIM(ops)); o++)
+	for (size_t t = 0; t < sizeof(all) / sizeof(MPI_Datatype); t++)
+		for (size_t o = 0; o < (t < 2 ? 4 : sizeof(ops) / sizeof(MPI_Op)); o++)
 			compare(WORLD, 3, all[t], ops[o], o % 2);
 	compare(WORLD, 5, MPI_BYTE, MPI_BXOR, false);
 	compare(WORLD, 5, MPI_C_FLOAT_COMPLEX, MPI_SUM, false);
