@@ -21,6 +21,7 @@ libfec = cc.find_library('fec', has_headers: 'fec.h')
 libm = cc.find_library('m')
 
 subdir('lib')
+subdir('lib/python')
 subdir('pmd')
 subdir('app')
 subdir('doc/examples')

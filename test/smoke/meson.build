@@ -46,6 +46,10 @@ if mpi.found() and get_option('b_sanitize') == 'none'
   smoke_tests += 'mpi'
 endif
 
+if python_for_package.found() and get_option('b_sanitize') == 'none'
+  smoke_tests += ['python', 'torch']
+endif
+
 add_driver = executable('add_driver', 'add_driver.c', dependencies: lib_ual)
 reduce_driver = executable('reduce_driver', 'reduce_driver.c', dependencies: lib_ual)
 checked_load = executable('checked_load', 'checked_load.c', dependencies: lib_ual)

@@ -1,0 +1,254 @@
+"""An attachment to one accelerator: its memory, and operations on its peers'."""
+
+import ctypes
+import errno
+import math
+import operator
+import os
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ._native import EVERYONE, MAX_ACCELERATORS, check, lib
+from .arguments import (Algorithm, Array, AtomicOp, Condition, address, channel, choice, operand,
+                        pointer, unsigned)
+from .communicator import Communicator
+from .errors import from_errno, invalid
+from .session import Block, Operation, Session, slices
+
+Socket = str | os.PathLike[str] | None
+
+
+def _path(socket: Socket) -> bytes | None:
+    return None if socket is None else os.fsencode(socket)
+
+
+def _ids(function: Callable[..., int], source: object) -> list[int]:
+    ids = (ctypes.c_uint * MAX_ACCELERATORS)()
+    return list(ids[:check(function(source, ids, MAX_ACCELERATORS))])
+
+
+def _peer(peer: int) -> int:
+    return unsigned(peer, "the peer", MAX_ACCELERATORS)
+
+
+def _remote(peer: int, addr: int) -> tuple[int, int]:
+    return _peer(peer), address(addr)
+
+
+def accelerators(socket: Socket = None) -> list[int]:
+    """The IDs of the accelerators of the daemon at `socket`, or at $UALPOD_SOCKET."""
+    return _ids(lib.ualpod_list, _path(socket))
+
+
+def attach(id: int | None = None, *, index: int | None = None, socket: Socket = None) -> "Device":
+    """Attaches by ID, by index in accelerators(), or else by the launcher's local rank."""
+    handle = ctypes.c_void_p()
+    out = ctypes.byref(handle)
+    if id is not None and index is not None:
+        raise invalid("give an ID or an index, not both")
+    if id is not None:
+        check(lib.ualpod_attach(_path(socket), unsigned(id, "the ID"), out))
+    elif index is not None:
+        check(lib.ualpod_attach_local(_path(socket), unsigned(index, "the index"), out))
+    else:
+        check(lib.ualpod_attach_rank(_path(socket), out))
+    assert handle.value is not None
+    return Device(Session(handle.value))
+
+
+class Device:
+    """What attach() returns. Time-outs are in seconds, and None never expires."""
+
+    def __init__(self, session: Session):
+        self._open: Session | None = session
+        with session.use() as handle:
+            self.id: int = lib.ualpod_id(handle)
+            self.planes: int = lib.ualpod_planes(handle)
+            self.memory_bytes: int = lib.ualpod_memory_bytes(handle)
+            self.open_bytes: int = lib.ualpod_open_bytes(handle)
+            self.members = _ids(lib.ualpod_members, handle)
+            self._base: int = lib.ualpod_memory(handle)
+
+    def __repr__(self) -> str:
+        return f"<ualpod.Device {self.id}{'' if self._open else ', closed'}>"
+
+    def __enter__(self) -> "Device":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Abandons unfinished work and revokes exports. Arrays stay valid as long as they live."""
+        session, self._open = self._open, None
+        if session is not None:
+            session.close()
+
+    @property
+    def _session(self) -> Session:
+        if self._open is None:
+            raise from_errno(errno.EBADF, "the device is closed")
+        return self._open
+
+    def wait_links(self, timeout: float | None = 10) -> None:
+        """Waits until the accelerator's links can carry traffic."""
+        for milliseconds in slices(timeout):
+            with self._session.use() as handle:
+                result = lib.ualpod_wait_links(handle, milliseconds)
+            if result != -errno.ETIMEDOUT:
+                break
+        check(result)
+
+    def communicator(self, ids: Sequence[int] | None = None, *, algorithm: Algorithm = "auto",
+                     tag: int = 0, fallback: bool = True, group: int | None = None, vc: int = 0,
+                     timeout: float | None = None) -> Communicator:
+        """This end of a communicator of `ids` in rank order, or of the whole virtual pod.
+
+        `timeout` limits how long mesh and ring wait for a rank; None is the pod's time-out.
+        """
+        return Communicator(self._session, self.members if ids is None else ids, algorithm, tag,
+                            fallback, group, vc, timeout)
+
+    # Memory.
+
+    def open_memory(self) -> Array:
+        """The bytes from address 0 that every member may use without an export."""
+        return np.asarray(Block(self._session, self._base, self.open_bytes, allocated=False))
+
+    def alloc(self, shape: int | Sequence[int], dtype: DTypeLike = np.uint8, *,
+              at: int | None = None, staging: bool = False) -> Array:
+        """A zeroed array in the accelerator's memory, which is freed after its last view.
+
+        `at` chooses its fabric address. With `staging` it has none, and is only a local buffer.
+        """
+        lengths = [unsigned(length, "a dimension", 1 << 63)
+                   for length in (shape if isinstance(shape, Sequence) else [shape])]
+        element = np.dtype(dtype)
+        if element.hasobject or element.itemsize == 0:
+            raise invalid(f"accelerator memory cannot hold {element}")
+        if staging and at is not None:
+            raise invalid("staging space has no addresses to choose from")
+        size = unsigned(math.prod(lengths) * element.itemsize, "the size", 1 << 63)
+        session, where = self._session, ctypes.c_void_p()
+        with session.use() as handle:
+            if staging:
+                check(lib.ualpod_alloc_staging(handle, size or 1, ctypes.byref(where)))
+            elif at is None:
+                check(lib.ualpod_alloc(handle, size or 1, ctypes.byref(where), None))
+            else:
+                check(lib.ualpod_alloc_at(handle, address(at), size or 1, ctypes.byref(where)))
+        assert where.value is not None
+        block = Block(session, where.value, size, allocated=True)
+        return np.asarray(block).view(element).reshape(lengths)
+
+    def address(self, array: Array) -> int:
+        """The fabric address of an array in this device's memory."""
+        offset = pointer(array) - self._base
+        if not 0 <= offset <= self.memory_bytes - array.nbytes:
+            raise invalid("the array has no fabric address; get it from this device's alloc()")
+        return offset
+
+    def export(self, array: Array, peer: int | None = None, *, writable: bool = True) -> int:
+        """Lets a peer, or every member, reach an array, which is kept. Returns its address."""
+        addr = self.address(array)
+        key = pointer(array, writable), array.nbytes, EVERYONE if peer is None else _peer(peer)
+        with self._session.use() as handle:
+            check(lib.ualpod_export(handle, *key, writable))
+            self._session.exports[key] = array
+        return addr
+
+    def unexport(self, array: Array, peer: int | None = None) -> None:
+        key = pointer(array), array.nbytes, EVERYONE if peer is None else _peer(peer)
+        with self._session.use() as handle:
+            check(lib.ualpod_unexport(handle, *key))
+            self._session.exports.pop(key, None)
+
+    # Blocking transfers, from and to any memory.
+
+    def write(self, peer: int, addr: int, data: Array | bytes | bytearray | memoryview) -> None:
+        array = data if isinstance(data, np.ndarray) else np.frombuffer(data, np.uint8)
+        with self._session.use() as handle:
+            check(lib.ualpod_write(handle, *_remote(peer, addr), pointer(array), array.nbytes))
+
+    def read(self, peer: int, addr: int, shape: int | Sequence[int],
+             dtype: DTypeLike = np.uint8) -> Array:
+        """Returns a new array in ordinary memory."""
+        array = np.empty(shape, dtype)
+        with self._session.use() as handle:
+            check(lib.ualpod_read(handle, *_remote(peer, addr), pointer(array), array.nbytes))
+        return array
+
+    # Posted operations, whose arrays are in this device's memory.
+
+    def _post(self, name: str, peer: int, addr: int, *arguments: int | None, vc: int,
+              buffers: tuple[Array | None, ...] = ()) -> Operation:
+        return self._session.post(f"{name} at {operator.index(addr):#x} of accelerator {peer}",
+                                  getattr(lib, f"ualpod_{name}"), *_remote(peer, addr), *arguments,
+                                  flags=channel(vc), buffers=buffers)
+
+    def put(self, peer: int, addr: int, array: Array, *, vc: int = 0) -> Operation:
+        return self._post("put", peer, addr, pointer(array), array.nbytes, vc=vc, buffers=(array,))
+
+    def get(self, peer: int, addr: int, array: Array, *, vc: int = 0) -> Operation:
+        return self._post("get", peer, addr, pointer(array, written=True), array.nbytes, vc=vc,
+                          buffers=(array,))
+
+    def put_signal(self, peer: int, addr: int, array: Array, signal: int, value: int = 1,
+                   op: AtomicOp = "add", *, vc: int = 0) -> Operation:
+        """A put, and once that is visible, an atomic on the peer's 8-byte word at `signal`."""
+        return self._post("put_signal", peer, addr, pointer(array), array.nbytes, address(signal),
+                          choice(op, AtomicOp, "atomic"), operand(value, 8), vc=vc,
+                          buffers=(array,))
+
+    def atomic(self, peer: int, addr: int, op: AtomicOp, value: int, *, compare: int | None = None,
+               size: int = 8, vc: int = 0) -> Operation:
+        """Updates one element of `size` bytes. wait() returns its old value."""
+        if (op == "cas") != (compare is not None):
+            raise invalid("cas needs `compare`, and no other atomic takes it")
+        return self._post("atomic", peer, addr, choice(op, AtomicOp, "atomic"), size,
+                          operand(value, size), operand(compare or 0, size), vc=vc)
+
+    def atomic_vector(self, peer: int, addr: int, op: AtomicOp, values: Array, *,
+                      compare: Array | None = None, old: Array | None = None,
+                      vc: int = 0) -> Operation:
+        """Updates consecutive elements, each with its own operand. `old` gets what they were."""
+        pointers = (pointer(values), None if compare is None else pointer(compare),
+                    None if old is None else pointer(old, written=True))
+        if values.dtype.kind not in "iu" and op not in ("swap", "cas"):
+            raise invalid(f"atomic {op} takes integers, not {values.dtype}")
+        for other in (compare, old):
+            if other is not None and (other.size, other.dtype) != (values.size, values.dtype):
+                raise invalid("`compare` and `old` must have the size and type of `values`")
+        return self._post("atomic_vector", peer, addr, choice(op, AtomicOp, "atomic"),
+                          values.itemsize, values.size, *pointers, vc=vc,
+                          buffers=(values, compare, old))
+
+    def ping(self, peer: int, plane: int = 0, *, vc: int = 0) -> Operation:
+        return self._session.post(f"ping of accelerator {peer}", lib.ualpod_ping, _peer(peer),
+                                  unsigned(plane, "the plane"), flags=channel(vc))
+
+    def fence(self) -> None:
+        """Holds later operations until all earlier ones have completed."""
+        with self._session.use() as handle:
+            check(lib.ualpod_fence(handle))
+
+    def flush(self, timeout: float | None = None) -> None:
+        """Waits for all operations. Raises the first failure that no wait() has raised."""
+        self._session.flush(timeout)
+
+    def wait_signal(self, word: Array, condition: Condition, value: int,
+                    timeout: float | None = None) -> None:
+        """Waits until an 8-byte word of this device's memory, taken as unsigned, compares so."""
+        test = pointer(word), choice(condition, Condition, "condition"), operand(value, 8)
+        if word.nbytes != 8:
+            raise invalid(f"a signal has 8 bytes, not {word.nbytes}; take a slice of the array")
+        for milliseconds in slices(timeout):
+            with self._session.use() as handle:
+                result = lib.ualpod_wait_signal(handle, *test, milliseconds)
+            if result != -errno.ETIMEDOUT:
+                check(result)
+                return
+        raise from_errno(errno.ETIMEDOUT,
+                         f"the signal is not {condition} {value} after {timeout} s")

@@ -1,0 +1,188 @@
+"""Owns a C handle, and decides how long it, its memory and its operations' buffers live.
+
+Every array of accelerator memory refers to a Block, and every Block to the Session, which detaches
+only when nothing refers to it. So no array can outlive the mapping.
+"""
+
+import ctypes
+import errno
+import itertools
+import math
+import os
+import threading
+import time
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from ._native import Completion, check, lib, text
+from .arguments import Array
+from .errors import from_errno
+
+# Python handles signals only between calls of C, so no wait there is longer than this.
+SLICE_MS = 50
+
+
+def slices(timeout: float | None) -> Iterator[int]:
+    """Cuts a time-out in seconds into at least one wait in milliseconds."""
+    deadline = math.inf if timeout is None else time.monotonic() + timeout
+    while True:
+        yield math.ceil(max(0, min(SLICE_MS, (deadline - time.monotonic()) * 1000)))
+        if time.monotonic() >= deadline:
+            return
+
+
+class Operation:
+    """Work that has been posted. It keeps its buffers alive until it completes."""
+
+    def __init__(self, session: "Session", what: str, buffers: tuple[Array | None, ...],
+                 comm: int | None):
+        self._session: Session | None = session
+        self._what = what
+        self._buffers = buffers
+        self._comm = comm
+        self._value = 0
+        self._reported = False
+        self._failure: tuple[int, str] | None = None
+
+    def done(self, timeout: float | None = 0) -> bool:
+        """Makes progress for up to `timeout` seconds. Returns whether it has ended, well or not."""
+        session = self._session
+        return session is None or session.progress_until(lambda: self._session is None, timeout)
+
+    def wait(self, timeout: float | None = None) -> int:
+        """Waits for the end, and raises its failure. Returns an atomic's old value, unsigned.
+
+        If `timeout` runs out, the operation goes on, and can be waited for again.
+        """
+        if not self.done(timeout):
+            raise from_errno(errno.ETIMEDOUT, f"{self._what}: unfinished after {timeout} s")
+        if self._failure is not None:
+            self._reported = True
+            raise from_errno(*self._failure)
+        return self._value
+
+    def _finish(self, status: int, value: int = 0, cause: str = "") -> None:
+        if status < 0:
+            if not cause and self._comm is not None:
+                cause = text(lib.ualpod_comm_error(self._comm))
+            self._failure = -status, f"{self._what}: {cause or text(lib.ualpod_strerror(status))}"
+        self._value, self._buffers, self._session = value, (), None
+
+
+class Block:
+    """A range of mapped memory, as the base of NumPy arrays."""
+
+    def __init__(self, session: "Session", pointer: int, size: int, allocated: bool):
+        self._session = session
+        self.__array_interface__ = {"version": 3, "typestr": "|u1", "shape": (size,),
+                                    "data": (pointer, False)}
+        if allocated:
+            # The collector may run in any thread, and amid a call. The next call frees it.
+            weakref.finalize(self, session.garbage.append, pointer)
+
+
+def _detach(handle: int, owner: int) -> None:
+    # A child shares the parent's connection, and would end its session.
+    if os.getpid() == owner:
+        lib.ualpod_detach(handle)
+
+
+class Session:
+    def __init__(self, handle: int):
+        self.garbage: deque[int] = deque()
+        self.exports: dict[tuple[int, int, int], Array] = {}
+        self.comms: set[int] = set()
+        self._handle = handle
+        self._owner = os.getpid()
+        self._closed = False
+        self._lock = threading.RLock()
+        self._contexts = itertools.count(1)
+        self._pending: dict[int, Operation] = {}
+        self._failed: deque[Operation] = deque()
+        self._completion = Completion()
+        # At exit, other threads and exit handlers may still be using arrays.
+        weakref.finalize(self, _detach, handle, self._owner).atexit = False
+
+    @property
+    def usable(self) -> bool:
+        return not self._closed and os.getpid() == self._owner
+
+    @contextmanager
+    def use(self) -> Iterator[int]:
+        """Lends the handle to this thread."""
+        if os.getpid() != self._owner:
+            raise from_errno(errno.EBADF, "the device belongs to the parent process; attach again")
+        with self._lock:
+            if self._closed:
+                raise from_errno(errno.EBADF, "the device is closed")
+            while self.garbage:
+                lib.ualpod_free(self._handle, self.garbage.popleft())
+            yield self._handle
+
+    def post(self, what: str, function: Callable[..., int], *arguments: object, flags: int = 0,
+             buffers: tuple[Array | None, ...] = (), comm: int | None = None) -> Operation:
+        """Calls `function` on the communicator or else the handle, waiting for room if need be."""
+        operation = Operation(self, what, buffers, comm)
+        with self.use() as handle:
+            context = next(self._contexts)
+            while True:
+                self._pending[context] = operation
+                result = function(comm or handle, *arguments, flags, context)
+                if result < 0:
+                    del self._pending[context]
+                if result != -errno.EAGAIN:
+                    check(result)
+                    return operation
+                self._collect(SLICE_MS)
+
+    def progress_until(self, ready: Callable[[], bool], timeout: float | None) -> bool:
+        for milliseconds in slices(timeout):
+            with self.use():
+                if not ready():
+                    self._collect(milliseconds)
+                while not ready() and self._collect(0):
+                    pass
+                if ready():
+                    return True
+        return False
+
+    def flush(self, timeout: float | None) -> None:
+        if not self.progress_until(lambda: not self._pending, timeout):
+            raise from_errno(errno.ETIMEDOUT,
+                             f"{len(self._pending)} operations are unfinished after {timeout} s")
+        failed, self._failed = self._failed, deque()
+        for operation in failed:
+            if not operation._reported:
+                operation.wait()
+
+    def _collect(self, milliseconds: int) -> bool:
+        """Takes one completion. One that KeyboardInterrupt left unhandled is still in place."""
+        completion = self._completion
+        if completion.context is None:
+            check(lib.ualpod_wait(self._handle, ctypes.byref(completion), 1, milliseconds))
+        if completion.context is None:
+            return False
+        if operation := self._pending.get(completion.context):
+            operation._finish(completion.status, completion.value)
+            if completion.status < 0:
+                while self._failed and self._failed[-1]._reported:
+                    self._failed.pop()
+                self._failed.append(operation)
+            del self._pending[completion.context]
+        completion.context = None
+        return True
+
+    def close(self) -> None:
+        """Withdraws what peers can see. Nothing polls the handle afterwards."""
+        if not self.usable:
+            return
+        with self.use() as handle:
+            self._closed = True
+            while self.comms:
+                lib.ualpod_comm_destroy(self.comms.pop())
+            while self.exports:
+                lib.ualpod_unexport(handle, *self.exports.popitem()[0])
+            while self._pending:
+                self._pending.popitem()[1]._finish(-errno.EBADF, cause="the device was closed")

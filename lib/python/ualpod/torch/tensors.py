@@ -1,0 +1,111 @@
+"""Tensors as the NumPy arrays that the pod moves and reduces."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+import torch.distributed as dist
+
+from .. import Array, ElementType, ReduceOp
+
+Tensor: TypeAlias = Any
+
+_OPS: dict[str, ReduceOp] = {"SUM": "sum", "PRODUCT": "prod", "MAX": "max", "MIN": "min",
+                             "AVG": "avg", "BAND": "and", "BOR": "or", "BXOR": "xor"}
+_BOOL_OPS: dict[ReduceOp, ReduceOp] = {"sum": "max", "prod": "min"}
+
+
+def require(condition: bool, message: str) -> None:
+    if not condition:
+        raise RuntimeError(f"ualpod: {message}")
+
+
+def check(tensors: Sequence[Tensor]) -> None:
+    for tensor in tensors:
+        require(tensor.device.type == "cpu", f"tensors must be on the CPU, not on {tensor.device}")
+        require(tensor.layout == torch.strided and not tensor.is_quantized,
+                "sparse and quantized tensors are not supported; use to_dense() or dequantize()")
+
+
+def check_pieces(pieces: Sequence[Tensor], count: int, like: Tensor) -> None:
+    require(len(pieces) == count, f"the list must have {count} tensors, not {len(pieces)}")
+    for piece in pieces:
+        require((piece.dtype, piece.numel()) == (like.dtype, like.numel()),
+                f"each tensor of the list must have {like.numel()} elements of {like.dtype}, "
+                f"not {piece.numel()} of {piece.dtype}")
+
+
+def size(tensor: Tensor) -> int:
+    return int(tensor.numel() * tensor.element_size())
+
+
+def _is_plain(tensor: Tensor) -> bool:
+    return bool(tensor.is_contiguous() and not tensor.is_conj() and not tensor.is_neg())
+
+
+def _bytes(tensor: Tensor) -> Array:
+    """A view if the tensor is plain, and else a copy."""
+    if tensor.numel() == 0:
+        return np.empty(0, np.uint8)
+    flat = tensor.detach().resolve_conj().resolve_neg().contiguous()
+    array: Array = flat.as_strided((flat.numel(),), (1,)).view(torch.uint8).numpy()
+    return array
+
+
+def pack(tensors: Sequence[Tensor]) -> Array:
+    """The tensors' bytes, one after another. They may be the tensor's own."""
+    if len(tensors) == 1:
+        return _bytes(tensors[0])
+    return np.concatenate([np.empty(0, np.uint8), *map(_bytes, tensors)])
+
+
+@contextmanager
+def filling(tensors: Sequence[Tensor], keep: bool = False) -> Iterator[Array]:
+    """Bytes that become the tensors' contents. With `keep` they start as those."""
+    if len(tensors) == 1 and _is_plain(tensors[0]):
+        yield _bytes(tensors[0])
+        return
+    data = pack(tensors) if keep else np.empty(sum(map(size, tensors)), np.uint8)
+    yield data
+    for tensor in tensors:
+        piece, data = data[:size(tensor)], data[size(tensor):]
+        plain = tensor if _is_plain(tensor) else torch.empty(tensor.shape, dtype=tensor.dtype)
+        _bytes(plain)[:] = piece
+        if plain is not tensor:
+            tensor.data.copy_(plain)
+
+
+class Reduction:
+    """How the pod does one of torch's reductions on one of its types."""
+
+    def __init__(self, dtype: Any, op: Any):
+        known = [ours for name, ours in _OPS.items() if op == getattr(dist.ReduceOp, name)]
+        require(bool(known), f"the reduction must be one of {', '.join(_OPS)}")
+        self.op = known[0]
+        self.type: ElementType | None = "bfloat16" if dtype == torch.bfloat16 else None
+        name = str(dtype).removeprefix("torch.")
+        if dtype.is_complex:
+            possible = self.op in ("sum", "avg")
+            name = f"float{int(name.removeprefix('complex')) // 2}"
+        elif dtype == torch.bool:
+            possible = self.op != "avg"
+            name, self.op = "uint8", _BOOL_OPS.get(self.op, self.op)
+        else:
+            possible = not dtype.is_floating_point or self.op not in ("and", "or", "xor")
+        require(possible, f"there is no reduction {known[0]} of {dtype}")
+        self._dtype = np.dtype("uint16" if self.type else name)
+
+    def elements(self, data: Array) -> Array:
+        """The pod has no 16-bit integers, so those are widened in a copy."""
+        view = data.view(self._dtype)
+        return view.astype(np.int32) if self._dtype == np.int16 else view
+
+    @contextmanager
+    def into(self, tensors: Sequence[Tensor], keep: bool = False) -> Iterator[Array]:
+        with filling(tensors, keep) as data:
+            elements = self.elements(data)
+            yield elements
+            if elements.dtype != self._dtype:
+                data.view(self._dtype)[:] = elements

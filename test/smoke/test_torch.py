@@ -1,0 +1,107 @@
+"""The torch.distributed backend. Ranks run in a network namespace, for torch's own listeners."""
+
+import shutil
+import sys
+
+import pytest
+
+from harness import BUILD_DIR, ROOT
+from testbed import Testbed
+
+torch = pytest.importorskip("torch")
+
+POD = "timeouts: {collective: %s}\nhosts: {h: {switch_planes: [0], accelerators: 0-3}}"
+EXAMPLE = ROOT / "doc/examples/ddp.py"
+# Debian 12's torchrun fails on the defaults of -r and -t.
+TORCHRUN = ["-m", "torch.distributed.run", "-r", 1, "-t", 1, "--monitor_interval", 0.1,
+            "--nproc_per_node", 4]
+
+
+@pytest.fixture(scope="module")
+def daemon(shared_ualpod):
+    daemon = shared_ualpod.start(POD % "30s")
+    daemon.wait_links()
+    return daemon
+
+
+@pytest.fixture(scope="module")
+def run(shared_ualpod):
+    testbed = Testbed()
+    host = testbed.add_host("ranks")
+
+    def run(socket, *args, program=sys.executable):
+        env = {"PYTHONPATH": ROOT / "lib/python", "PYTHONDONTWRITEBYTECODE": 1,
+               "UALPOD_LIBRARY": BUILD_DIR / "lib/client/libualpod.so.1", "UALPOD_SOCKET": socket,
+               "OMP_NUM_THREADS": 1, "GLOO_SOCKET_IFNAME": "lo", "MASTER_ADDR": "127.0.0.1",
+               "MASTER_PORT": 29500}
+        return shared_ualpod.run(*args, program=program, prefix=host.prefix, env=env)
+
+    yield run
+    testbed.close()
+
+
+@pytest.fixture
+def ranks(run, ualpod):
+    """Runs a case of torch_ranks.py, checks how its ranks ended, and returns their lines."""
+    def ranks(socket, case, statuses):
+        result = run(socket, ROOT / "test/smoke/torch_ranks.py", case, len(statuses),
+                     ualpod.path("store"))
+        *lines, last = result.stdout.splitlines()
+        assert list(map(int, last.split())) == statuses, result.stderr
+        return lines
+
+    return ranks
+
+
+def test_every_operation(daemon, ranks):
+    ranks(daemon.socket, "operations", [0, 0, 0, 0])
+
+
+def test_across_hosts_under_sruns_variables(hosts, ranks):
+    ranks(",".join(str(host.socket) for host in hosts), "across_hosts", [0, 0, 0])
+
+
+def test_the_groups_time_out_applies_and_not_the_pods(ualpod, ranks):
+    ranks(ualpod.start(POD % "1s").socket, "late", [0, 0])
+
+
+def test_a_rank_that_dies_is_named(daemon, ranks):
+    ranks(daemon.socket, "death", [0, 0, -9, 0])
+
+
+def test_every_rank_hears_of_too_few_accelerators(daemon, ranks):
+    lines = ranks(daemon.socket, "refused", [0] * 5)
+    assert ["rank 4 has no accelerator: more ranks than" in line for line in lines] == [True] * 5
+
+
+def test_no_daemon(ualpod, ranks):
+    socket = ualpod.path("sock")
+    assert [str(socket) in line for line in ranks(socket, "refused", [0, 0])] == [True] * 2
+
+
+def test_training_matches_gloo_and_repeats_to_the_bit(daemon, run, ualpod):
+    def posts():
+        return sum(link["counters"].get("posts", 0) for link in daemon.json("status")["links"])
+
+    def train(*args, **options):
+        path = ualpod.path("pt")
+        output = run(daemon.socket, *args, "--save", path, **options).stdout
+        losses = [float(line.split()[-1]) for line in output.splitlines()]
+        assert losses[-1] < losses[0]
+        return torch.cat([tensor.flatten() for tensor in torch.load(path).values()])
+
+    before = posts()
+    gloo = train(*TORCHRUN, EXAMPLE, "--backend", "gloo")
+    assert posts() == before
+    first = train(*TORCHRUN, EXAMPLE)
+    each_run = posts() - before
+    assert each_run >= 4 * 50  # The switch reduced every rank's gradients at every step.
+    unmodified = ["-m", "ualpod.torch", EXAMPLE, "--backend", "gloo"]
+    if shutil.which("mpirun"):
+        second = train("--allow-run-as-root", "--oversubscribe", "-n", 4, sys.executable,
+                       *unmodified, program="mpirun")
+    else:
+        second = train(*TORCHRUN, *unmodified)
+    assert posts() == before + 2 * each_run
+    assert torch.allclose(first, gloo, rtol=0, atol=1e-5)
+    assert torch.equal(first.view(torch.int32), second.view(torch.int32))
