@@ -155,7 +155,7 @@ def unusual_training(rank, size):
     model.spare = torch.nn.Parameter(torch.randn(2))
     parallel = DistributedDataParallel(model, find_unused_parameters=True)
     optimizer = torch.optim.SGD(parallel.parameters(), lr=0.1)
-    with parallel.join():
+    with parallel.join(divide_by_initial_world_size=False):
         for _ in range(2 + rank):
             parallel(torch.randn(8, 4)).pow(3).mean().backward()
             optimizer.step()

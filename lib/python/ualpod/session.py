@@ -65,9 +65,9 @@ class Operation:
 
     def _finish(self, status: int, value: int = 0, cause: str = "") -> None:
         if status < 0:
-            if not cause and self._comm is not None:
-                cause = text(lib.ualpod_comm_error(self._comm))
-            self._failure = -status, f"{self._what}: {cause or text(lib.ualpod_strerror(status))}"
+            details = "" if cause or self._comm is None else text(lib.ualpod_comm_error(self._comm))
+            cause = cause or text(lib.ualpod_strerror(status))
+            self._failure = -status, details or f"{self._what}: {cause}"
         self._value, self._buffers, self._session = value, (), None
 
 

@@ -1,7 +1,7 @@
 """The handle that torch.distributed gives for an operation."""
 
 import threading
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from datetime import timedelta
 from typing import Any
 
@@ -11,9 +11,11 @@ import torch.distributed as dist
 from .tensors import Tensor
 
 # Torch's C++ holds only its own half of a Work, which without this half would wait for ever. It
-# asks for the outcome a few operations later at most, so the newest are kept until someone asks.
+# asks for the outcome a few operations later at most, so the newest are kept until someone asks,
+# and a moment longer, as it may ask for the future right after waiting.
 _KEPT = 256
 _unclaimed: OrderedDict[int, "Work"] = OrderedDict()
+_claimed: deque["Work"] = deque(maxlen=2)
 
 
 class Work(dist.Work):  # type: ignore[misc]
@@ -32,6 +34,10 @@ class Work(dist.Work):  # type: ignore[misc]
             if len(_unclaimed) > _KEPT:
                 _unclaimed.popitem(last=False)
 
+    def _claim(self) -> None:
+        if _unclaimed.pop(id(self), None) is not None:
+            _claimed.append(self)
+
     def finish(self, error: Exception | None = None) -> None:
         if error is not None:
             self._error = RuntimeError(f"ualpod: {self.name} failed: {error}")
@@ -45,7 +51,7 @@ class Work(dist.Work):  # type: ignore[misc]
     def wait(self, timeout: timedelta = timedelta(0)) -> bool:
         if not self._ended.wait(timeout.total_seconds() or None):
             raise RuntimeError(f"ualpod: {self.name} is unfinished after {timeout}")
-        _unclaimed.pop(id(self), None)
+        self._claim()
         if self._error is not None:
             raise self._error
         return True
@@ -56,7 +62,7 @@ class Work(dist.Work):  # type: ignore[misc]
 
     def get_future(self) -> Any:
         # C++ takes set_exception() for a result. Only a callback that raises fails a future.
-        _unclaimed.pop(id(self), None)
+        self._claim()
         with self._lock:
             if self._future is None:
                 trigger = torch.futures.Future()
