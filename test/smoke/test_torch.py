@@ -43,9 +43,9 @@ def run(shared_ualpod):
 @pytest.fixture
 def ranks(run, ualpod):
     """Runs a case of torch_ranks.py, checks how its ranks ended, and returns their lines."""
-    def ranks(socket, case, statuses):
+    def ranks(socket, case, statuses, *args):
         result = run(socket, ROOT / "test/smoke/torch_ranks.py", case, len(statuses),
-                     ualpod.path("store"))
+                     ualpod.path("store"), *args)
         *lines, last = result.stdout.splitlines()
         assert list(map(int, last.split())) == statuses, result.stderr
         return lines
@@ -79,19 +79,23 @@ def test_no_daemon(ualpod, ranks):
     assert [str(socket) in line for line in ranks(socket, "refused", [0, 0])] == [True] * 2
 
 
-def test_training_matches_gloo_and_repeats_to_the_bit(daemon, run, ualpod):
+def test_training_matches_gloo_and_repeats_to_the_bit(daemon, run, ranks, ualpod):
     def posts():
         return sum(link["counters"].get("posts", 0) for link in daemon.json("status")["links"])
+
+    def weights(path):
+        return torch.cat([tensor.flatten() for tensor in torch.load(path).values()])
 
     def train(*args, **options):
         path = ualpod.path("pt")
         output = run(daemon.socket, *args, "--save", path, **options).stdout
         losses = [float(line.split()[-1]) for line in output.splitlines()]
         assert losses[-1] < losses[0]
-        return torch.cat([tensor.flatten() for tensor in torch.load(path).values()])
+        return weights(path)
 
     before = posts()
-    gloo = train(*TORCHRUN, EXAMPLE, "--backend", "gloo")
+    ranks(daemon.socket, "script", [0] * 4, EXAMPLE, "--backend", "gloo", "--save",
+          gloo := ualpod.path("pt"))
     assert posts() == before
     first = train(*TORCHRUN, EXAMPLE)
     each_run = posts() - before
@@ -103,5 +107,5 @@ def test_training_matches_gloo_and_repeats_to_the_bit(daemon, run, ualpod):
     else:
         second = train(*TORCHRUN, *unmodified)
     assert posts() == before + 2 * each_run
-    assert torch.allclose(first, gloo, rtol=0, atol=1e-5)
+    assert torch.allclose(first, weights(gloo), rtol=0, atol=1e-5)
     assert torch.equal(first.view(torch.int32), second.view(torch.int32))

@@ -1,7 +1,11 @@
-"""Usage: torch_ranks.py CASE RANKS STORE. Forks the ranks, so that torch is imported only once."""
+"""Usage: torch_ranks.py CASE RANKS STORE [ARGUMENT...]
+
+Runs a case of test_torch.py. It forks the ranks, so that torch is imported only once.
+"""
 
 import multiprocessing
 import os
+import runpy
 import signal
 import sys
 import time
@@ -226,6 +230,12 @@ def refused(rank, size):
     with pytest.raises(RuntimeError) as failure:
         join(rank, size)
     os.write(1, f"{failure.value}\n".encode())
+
+
+def script(rank, size):
+    os.environ.update(RANK=str(rank), WORLD_SIZE=str(size))
+    del sys.argv[:4]
+    runpy.run_path(sys.argv[0], run_name="__main__")
 
 
 if __name__ == "__main__":
