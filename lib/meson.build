@@ -16,6 +16,7 @@ foreach dir : [
   'dl',
   'doctor',
   'engine',
+  'fabric',
   'host',
   'link',
   'mpi',

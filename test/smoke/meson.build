@@ -50,6 +50,11 @@ if python_for_package.found() and get_option('b_sanitize') == 'none'
   smoke_tests += ['python', 'torch']
 endif
 
+if libfabric.found() and get_option('b_sanitize') == 'none'
+  executable('fabric_cases', 'fabric_cases.c', dependencies: libfabric)
+  smoke_tests += 'fabric'
+endif
+
 add_driver = executable('add_driver', 'add_driver.c', dependencies: lib_ual)
 reduce_driver = executable('reduce_driver', 'reduce_driver.c', dependencies: lib_ual)
 checked_load = executable('checked_load', 'checked_load.c', dependencies: lib_ual)
