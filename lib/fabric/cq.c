@@ -6,12 +6,15 @@
 
 /*
  * Applications wait by polling, often on cores that the daemon needs too. Polls this close
- * together are such a wait, which yields at first and naps later.
+ * together are such a wait, which yields at first and naps later. Beside a busy process a yield
+ * costs a whole time slice, so after a slow one it only naps for a while.
  */
 #define WAITING_GAP (5 * UAL_US)
 #define SPIN_TIME (2 * UAL_US)
 #define YIELD_TIME (500 * UAL_US)
-#define NAP (50 * UAL_US)
+#define SLOW_YIELD UAL_MS
+#define CROWDED_TIME (50 * UAL_MS)
+#define NAP (10 * UAL_US)
 
 static struct ual_fi_cq *
 enter(struct fid_cq *fid)
@@ -37,12 +40,16 @@ drive(struct ual_fi_cq *cq)
 		domain->idle_since = now;
 	idle = now - domain->idle_since;
 	if (idle > SPIN_TIME) {
+		const bool yields = idle < YIELD_TIME && now >= domain->crowded_until;
+
 		pthread_mutex_unlock(&domain->lock);
-		if (idle < YIELD_TIME)
+		if (yields)
 			sched_yield();
 		else
 			ual_clock_sleep(NAP);
 		pthread_mutex_lock(&domain->lock);
+		if (yields && ual_clock_now() - now > SLOW_YIELD)
+			domain->crowded_until = now + CROWDED_TIME;
 	}
 	domain->last_poll = ual_clock_now();
 }
@@ -52,11 +59,13 @@ static ssize_t
 cq_readfrom(struct fid_cq *fid, void *buf, size_t count, fi_addr_t *sources)
 {
 	struct ual_fi_cq *cq = enter(fid);
-	struct ual_fi_op *op;
+	struct ual_fi_op *op, *next;
 	size_t taken = 0;
 
 	drive(cq);
-	while ((op = TAILQ_FIRST(&cq->finished)) != NULL && op->entry.err == 0 && taken < count) {
+	for (op = TAILQ_FIRST(&cq->finished); op != NULL && op->entry.err == 0 && taken < count;
+	     op = next) {
+		next = TAILQ_NEXT(op, link);
 		memcpy((uint8_t *)buf + taken * cq->entry_bytes, &op->entry, cq->entry_bytes);
 		if (sources != NULL)
 			sources[taken] = op->source;

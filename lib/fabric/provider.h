@@ -48,7 +48,7 @@ struct ual_fi_domain {
 	uint64_t last_key;
 	LIST_HEAD(, ual_fi_ep) endpoints;
 	LIST_HEAD(, ual_fi_mr) regions;
-	uint64_t idle_since, last_poll;
+	uint64_t idle_since, last_poll, crowded_until;
 };
 
 /* An address is an index, and is never reused. A removed name has no nonce. */

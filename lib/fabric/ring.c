@@ -146,15 +146,15 @@ receive_one(struct ual_fi_peer *peer)
 bool
 ual_fi_ring_progress(struct ual_fi_peer *peer)
 {
-	struct ual_fi_held *held;
 	bool moved = false;
 
 	while (receive_one(peer))
 		moved = true;
 	if (peer->received - peer->credited >= CREDIT_BATCH)
 		ual_fi_ring_credit(peer);
-	while ((held = TAILQ_FIRST(&peer->backlog)) != NULL &&
-	       try_send(peer, &held->record, held->payload, held->op)) {
+	for (struct ual_fi_held *held = TAILQ_FIRST(&peer->backlog), *next;
+	     held != NULL && try_send(peer, &held->record, held->payload, held->op); held = next) {
+		next = TAILQ_NEXT(held, link);
 		TAILQ_REMOVE(&peer->backlog, held, link);
 		free(held);
 		moved = true;

@@ -33,12 +33,14 @@ ual_fi_op_new(struct ual_fi_ep *ep, struct ual_fi_peer *peer, uint64_t kind)
 void
 ual_fi_complete(struct ual_fi_op *op, int status)
 {
+	struct ual_fi_cq *cq = op->ep->rx.cq;
 	struct ual_fi_side *side = side_of(op);
-	struct ual_fi_cq *cq = side != NULL ? side->cq : op->ep->rx.cq;
 	struct ual_fi_peer *peer = op->peer;
 
-	if (side != NULL)
+	if (side != NULL) {
+		cq = side->cq;
 		side->open--;
+	}
 	if (op->mr != NULL)
 		ual_fi_mr_release(op->mr);
 	if (cq == NULL || (status == 0 ? !op->report : side == NULL)) {

@@ -113,7 +113,7 @@ messages(void)
 		EQ(!got.err && got.op_context == to && got.tag == i && got.data == ~i, 1);
 		EQ(got.len, size);
 		OK(source);
-		OK(memcmp(to, from + 1, size) || to[size]);
+		OK(memcmp(to, from + 1, size) != 0 || to[size]);
 		got = next(0);
 		EQ(!got.err && got.op_context == from, 1);
 
@@ -123,7 +123,7 @@ messages(void)
 		got = next(1);
 		EQ(got.err, size != 0 ? FI_ETRUNC : 0);
 		EQ(got.olen, size - size / 2);
-		OK(memcmp(to, from, size / 2) || to[size / 2]);
+		OK(memcmp(to, from, size / 2) != 0 || to[size / 2]);
 		OK(next(0).err);
 	}
 	EQ(fi_inject(eps[0], from, info->tx_attr->inject_size + 1, 1), -FI_EMSGSIZE);
@@ -165,7 +165,7 @@ matching(void)
 	EQ(probe(1, FI_PEEK | FI_DISCARD, NULL).len, 8000);
 	EQ(probe(1, FI_PEEK, NULL).err, FI_ENOMSG);
 	EQ(probe(0, FI_CLAIM, &claim).len, 9000);
-	OK(memcmp(to, from, 9000) || next(0).err || next(0).err);
+	OK(memcmp(to, from, 9000) != 0 || next(0).err || next(0).err);
 	for (int i = 0; i < 3; i++) {
 		OK(fi_cancel(&eps[1]->fid, to));
 		EQ(next(1).err, FI_ECANCELED);
@@ -201,10 +201,10 @@ rma(void)
 	for (size_t i = 0; i < DIM(sizes); i++) {
 		memset(region, 0, BIG);
 		OK(fi_writedata(eps[0], from, sizes[i], NULL, i, 1, 1, KEY, NULL));
-		OK(next(0).err || memcmp(region + 1, from, sizes[i]) || region[0]);
+		OK(next(0).err || memcmp(region + 1, from, sizes[i]) != 0 || region[0]);
 		EQ(next(1).data, i);
 		OK(fi_read(eps[0], to, sizes[i], NULL, 1, 1, KEY, NULL));
-		OK(next(0).err || memcmp(to, from, sizes[i]));
+		OK(next(0).err || memcmp(to, from, sizes[i]) != 0);
 	}
 	OK(fi_write(eps[0], from, BIG, NULL, 1, 1, KEY, NULL));
 	EQ(next(0).err, FI_EACCES);

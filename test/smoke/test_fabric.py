@@ -144,9 +144,10 @@ def test_netpipe_integrity(pod):
 
 @needs("mpirun", "hpcc")
 def test_hpcc_verifies_on_four_ranks(pod):
+    """Its bandwidth test moves 4 GB, whatever the problem's size."""
     (pod.ualpod.directory / "hpccinf.txt").write_text(HPCC_INPUT)
     before = pod.switched()
-    pod.mpirun(2, "hpcc")
+    pod.mpirun(2, "hpcc", timeout=4 * TIMEOUT)
     report = (pod.ualpod.directory / "hpccoutf.txt").read_text()
     for line in ("Success=1", "CommWorldProcs=4", "HPL_N=200", "MPIRandomAccess_Errors=0"):
         assert line in report.splitlines()
