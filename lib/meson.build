@@ -19,6 +19,7 @@ foreach dir : [
   'fabric',
   'host',
   'link',
+  'mgmt',
   'mpi',
   'phy',
   'pod',

@@ -4,7 +4,8 @@
 fuzzed_sources = []
 foreach source : lib_sources
   path = '@0@'.format(source)
-  if (path.split('/')[-2] not in ['accept', 'bench', 'client', 'doctor', 'top']
+  if (path.split('/')[-2] not in ['accept', 'bench', 'client', 'conform', 'decode', 'doctor',
+        'mgmt', 'top']
       and not path.endswith('collective/reduce.c'))
     fuzzed_sources += source
   endif
