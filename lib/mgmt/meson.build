@@ -1,3 +1,4 @@
 lib_sources += files(
   'api.c',
+  'snapshot.c',
 )
