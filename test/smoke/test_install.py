@@ -114,6 +114,16 @@ def test_the_demo_needs_only_the_drivers_that_the_package_depends_on(package, tr
                      "sh"])
 
 
+def test_what_the_adapters_need_is_only_suggested(package, tree):
+    required = run("dpkg-deb", "--field", package, "Depends", "Recommends")
+    assert "libisal2" in required and not re.search("fabric|mpi|python", required)
+    suggested = run("dpkg-deb", "--field", package, "Suggests")
+    for name, built in (("fabric", "libualpod-fi.so"), ("mpi", "libualpod-mpi.so")):
+        if (BUILD_DIR / "lib" / name / built).exists():
+            assert name in suggested
+            assert str(BUILD_DIR) not in run("objdump", "-p", tree.find(built))
+
+
 def test_nothing_leads_back_to_the_build(tree):
     for path in (tree.program, tree.find("libualpod.so")):
         assert not re.search("RPATH|RUNPATH", run("objdump", "-p", path))
