@@ -146,6 +146,27 @@ ual_stages_release(struct ual_comms *comms)
 	}
 }
 
+void
+ualpod_trim(struct ualpod *dev, size_t keep_bytes)
+{
+	struct ual_stage **link;
+
+	if (dev->comms == NULL)
+		return;
+	for (link = &SLIST_FIRST(&dev->comms->idle_stages); *link != NULL;) {
+		struct ual_stage *stage = *link;
+
+		if (stage->bytes <= keep_bytes) {
+			keep_bytes -= stage->bytes;
+			link = &SLIST_NEXT(stage, entry);
+		} else {
+			*link = SLIST_NEXT(stage, entry);
+			ualpod_free(dev, stage->data);
+			free(stage);
+		}
+	}
+}
+
 /* How many pieces a stage holds. */
 static unsigned int
 stage_pieces(const struct ual_coll *call)

@@ -123,6 +123,9 @@ const char *ualpod_comm_error(const struct ualpod_comm *comm);
 /** Counts a collective that this rank will never call, and that so fails on the others. */
 void ualpod_comm_skip(struct ualpod_comm *comm);
 
+/** Frees the stages that the handle keeps for its next calls, all but `keep_bytes` of them. */
+void ualpod_trim(struct ualpod *dev, size_t keep_bytes);
+
 /*
  * Collectives. These calls post work and return at once, like the operations of ualpod.h, and count
  * towards UALPOD_DEPTH. The work advances while the handle is polled, waited on or flushed; a

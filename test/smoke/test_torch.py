@@ -65,6 +65,10 @@ def test_the_groups_time_out_applies_and_not_the_pods(ualpod, ranks):
     ranks(ualpod.start(POD % "1s").socket, "late", [0, 0])
 
 
+def test_groups_take_turns_with_the_memory(ualpod, ranks):
+    ranks(ualpod.start("memory: 32MiB\n" + POD % "30s").socket, "large_groups", [0, 0])
+
+
 def test_a_rank_that_dies_is_named(daemon, ranks):
     ranks(daemon.socket, "death", [0, 0, -9, 0])
 

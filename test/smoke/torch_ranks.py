@@ -211,6 +211,13 @@ def late(rank, size):
     assert value == size
 
 
+def large_groups(rank, size):
+    join(rank, size)
+    for group in [dist.new_group() for _ in range(6)] * 2:
+        dist.all_reduce(value := torch.ones(2 << 20), group=group)
+        assert group.algorithm == "switch" and value.eq(size).all()
+
+
 def death(rank, size):
     join(rank, size)
     parallel = DistributedDataParallel(torch.nn.Linear(4, 4))

@@ -73,6 +73,7 @@ _PROTOTYPES: dict[str, tuple[Any, list[Any]]] = {
     "comm_fallback": (c_char_p, [c_void_p]),
     "comm_error": (c_char_p, [c_void_p]),
     "comm_skip": (None, [c_void_p]),
+    "trim": (None, [c_void_p, c_size_t]),
     "barrier": (c_int, [c_void_p, *_POSTED]),
     "broadcast": (c_int, [*_BUFFERS, c_uint, *_POSTED]),
     "reduce": (c_int, [*_BUFFERS, c_int, c_uint, *_POSTED]),

@@ -238,6 +238,11 @@ class Device:
         """Waits for all operations. Raises the first failure that no wait() has raised."""
         self._session.flush(timeout)
 
+    def trim(self, keep_bytes: int = 0) -> None:
+        """Frees the stages that are kept for later collectives, all but `keep_bytes` of them."""
+        with self._session.use() as handle:
+            lib.ualpod_trim(handle, unsigned(keep_bytes, "keep_bytes", 1 << 64))
+
     def wait_signal(self, word: Array, condition: Condition, value: int,
                     timeout: float | None = None) -> None:
         """Waits until an 8-byte word of this device's memory, taken as unsigned, compares so."""

@@ -108,10 +108,16 @@ class Engine:
                     return gone
         return error
 
+    def _share_memory(self) -> None:
+        """A group's stages can take over a quarter of the memory, but are slow to make again."""
+        if len(meeting.groups) > 2 and self._jobs.empty():
+            self._device.trim(self._device.memory_bytes // (4 * len(meeting.groups)))
+
     def _run_job(self, work: Work, job: Job) -> None:
         try:
             self._await_ranks()
             job(self._comm)
+            self._share_memory()
         except Exception as error:
             work.finish(_destroyed() if self._abandoned else self._cause(error))
         else:
