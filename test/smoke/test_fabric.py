@@ -1,5 +1,6 @@
 """The libfabric provider: under Debian's programs across namespaces, and under fabric_cases.c."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ from harness import BUILD_DIR, TIMEOUT, at_once, environment, wait_for
 from testbed import INTERFACE, Testbed
 
 CASES = BUILD_DIR / "test/smoke/fabric_cases"
+MPI_CASES = BUILD_DIR / "test/smoke/mpi_cases"
 PROVIDER = {"FI_PROVIDER_PATH": BUILD_DIR / "lib/fabric", "FI_PROVIDER": "ualpod"}
 HOSTS = "planes: 2\nhosts: {h: {switch_planes: 0-1, accelerators: 0-1}}"
 NODES = ("node0", "node1")
@@ -143,6 +145,7 @@ def test_netpipe_integrity(pod):
 
 
 @needs("mpirun", "hpcc")
+@pytest.mark.skipif("UALPOD_LONG_TESTS" not in os.environ, reason="set UALPOD_LONG_TESTS=1")
 def test_hpcc_verifies_on_four_ranks(pod):
     """Its bandwidth test moves 4 GB, whatever the problem's size."""
     (pod.ualpod.directory / "hpccinf.txt").write_text(HPCC_INPUT)
@@ -153,6 +156,14 @@ def test_hpcc_verifies_on_four_ranks(pod):
         assert line in report.splitlines()
     assert "PASSED" in report and "FAILED" not in report
     assert min(pod.growth(before)) > 10 << 20
+
+
+@needs("mpirun", MPI_CASES)
+def test_four_ranks_have_the_provider_and_the_preload(pod):
+    """Each collective runs in the switch, and is checked against MPI's own over the provider."""
+    result = pod.mpirun(2, "-x", f"LD_PRELOAD={BUILD_DIR}/lib/mpi/libualpod-mpi.so",
+                        "-x", "UALPOD_MPI_REPORT=1", MPI_CASES, "sizes")
+    assert re.search(r"MPI_Allreduce +32 ", result.stderr), result.stderr
 
 
 @needs("mpirun", "NPopenmpi")
