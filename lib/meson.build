@@ -19,7 +19,6 @@ foreach dir : [
   'fabric',
   'host',
   'link',
-  'mgmt',
   'mpi',
   'phy',
   'pod',

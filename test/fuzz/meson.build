@@ -4,8 +4,7 @@
 fuzzed_sources = []
 foreach source : lib_sources
   path = '@0@'.format(source)
-  if (path.split('/')[-2] not in ['accept', 'bench', 'client', 'conform', 'decode', 'doctor',
-        'mgmt', 'top']
+  if (path.split('/')[-2] not in ['accept', 'bench', 'client', 'doctor', 'top']
       and not path.endswith('collective/reduce.c'))
     fuzzed_sources += source
   endif

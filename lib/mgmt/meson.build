@@ -1,4 +1,0 @@
-lib_sources += files(
-  'api.c',
-  'snapshot.c',
-)
