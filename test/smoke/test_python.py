@@ -163,6 +163,20 @@ def test_memory_is_freed_after_its_last_view_and_operation(devices):
     assert alive() is None and device.address(device.alloc(8, at=at)) == at
 
 
+def test_an_exit_handler_still_has_its_arrays(daemon, ualpod):
+    program = """
+import atexit, ualpod
+atexit.register(lambda: print(device.read(0, addr, 2).tolist()))
+device = ualpod.attach(0)
+array = device.alloc(2)
+array[:] = 7
+addr = device.export(array)
+"""
+    env = {"PYTHONPATH": ROOT / "lib/python", "UALPOD_SOCKET": daemon.socket}
+    result = ualpod.run("-B", "-c", program, program=sys.executable, env=env)
+    assert result.stdout == "[7, 7]\n", result.stderr
+
+
 @pytest.mark.parametrize("algorithm", ["switch", "mesh", "ring"])
 def test_collectives(devices, algorithm):
     comms = [device.communicator(algorithm=algorithm, fallback=False) for device in devices]

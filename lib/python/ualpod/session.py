@@ -80,7 +80,7 @@ class Block:
                                     "data": (pointer, False)}
         if allocated:
             # The collector may run in any thread, and amid a call. The next call frees it.
-            weakref.finalize(self, session.garbage.append, pointer)
+            weakref.finalize(self, session.garbage.append, pointer).atexit = False
 
 
 def _detach(handle: int, owner: int) -> None:
