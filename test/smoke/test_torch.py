@@ -83,6 +83,22 @@ def test_no_daemon(ualpod, ranks):
     assert [str(socket) in line for line in ranks(socket, "refused", [0, 0])] == [True] * 2
 
 
+def test_ranks_that_a_script_spawns_get_the_backend_too(daemon, run, ualpod):
+    script = ualpod.file(f"""
+import torch
+import torch.distributed as dist
+
+def main(rank):
+    dist.init_process_group("gloo", "file://{ualpod.path("store")}", rank=rank, world_size=2)
+    dist.all_reduce(value := torch.ones(1))
+    assert (value, dist.get_backend()) == (2, "ualpod")
+
+if __name__ == "__main__":
+    torch.multiprocessing.spawn(main, nprocs=2)
+""", "py")
+    run(daemon.socket, "-m", "ualpod.torch", script)
+
+
 def test_training_matches_gloo_and_repeats_to_the_bit(daemon, run, ranks, ualpod):
     def posts():
         return sum(link["counters"].get("posts", 0) for link in daemon.json("status")["links"])
