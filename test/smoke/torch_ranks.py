@@ -14,6 +14,7 @@ from datetime import timedelta
 import pytest
 import torch
 import torch.distributed as dist
+from torch.distributed.algorithms.ddp_comm_hooks import powerSGD_hook
 from torch.nn.parallel import DistributedDataParallel
 
 Op = dist.ReduceOp
@@ -167,13 +168,39 @@ def unusual_training(rank, size):
     assert out == out[:1] * size and model.spare.grad is None
 
 
+def tensors_stay_resizable(rank, size):
+    dist.all_reduce(value := torch.ones(2))
+    assert value.resize_(1000)[1] == size
+
+
+def inference(rank, size):
+    with torch.inference_mode():
+        whole = torch.zeros(2, size)
+        dist.all_gather(list(whole.unbind(1)), torch.full((2,), float(rank)))
+        assert whole.tolist() == [list(range(size))] * 2
+
+
+def callbacks_that_wait(rank, size):
+    """PowerSGD's start collectives and wait for them, while those of later buckets are queued."""
+    torch.manual_seed(rank)
+    model = torch.nn.Sequential(*(torch.nn.Linear(32, 32) for _ in range(4)))
+    parallel = DistributedDataParallel(model, bucket_cap_mb=0.001)
+    parallel.register_comm_hook(powerSGD_hook.PowerSGDState(None, start_powerSGD_iter=2),
+                                powerSGD_hook.powerSGD_hook)
+    for _ in range(4):
+        parallel(torch.randn(8, 32)).sum().backward()
+    dist.all_gather_object(out := [None] * size, [p.grad.tolist() for p in model.parameters()])
+    assert out == out[:1] * size
+
+
 def operations(rank, size):
     join(rank, size)
     assert (dist.get_backend(), dist.group.WORLD.algorithm) == ("ualpod", "switch")
     reductions(rank, size)
     collectives(rank, size, torch.clone)
     collectives(rank, size, strided)
-    for case in (objects, messages, groups_and_async_work, refusals, unusual_training):
+    for case in (objects, messages, groups_and_async_work, refusals, unusual_training,
+                 tensors_stay_resizable, inference, callbacks_that_wait):
         case(rank, size)
     dist.barrier()
 

@@ -61,7 +61,12 @@ class Engine:
 
     def run(self, work: Work, job: Job) -> Work:
         self._check_process()
-        self._jobs.put((work, job))
+        if threading.current_thread() is self._threads[0]:
+            # A future's callback, which may wait for this work. Passing the queue also gives the
+            # order of a rank where the future was complete, and so ran the callback at once.
+            self._run_job(work, job)
+        else:
+            self._jobs.put((work, job))
         return work
 
     def mail(self, request: Send | Receive) -> None:

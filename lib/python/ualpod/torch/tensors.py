@@ -45,13 +45,20 @@ def _is_plain(tensor: Tensor) -> bool:
     return bool(tensor.is_contiguous() and not tensor.is_conj() and not tensor.is_neg())
 
 
+class _Memory:
+    """A plain tensor as the base of an array. Tensor.numpy() would forbid resizing it for good."""
+
+    def __init__(self, tensor: Tensor):
+        self._tensor = tensor
+        self.__array_interface__ = {"version": 3, "typestr": "|u1", "shape": (size(tensor),),
+                                    "data": (tensor.data_ptr(), False)}
+
+
 def _bytes(tensor: Tensor) -> Array:
     """A view if the tensor is plain, and else a copy."""
     if tensor.numel() == 0:
         return np.empty(0, np.uint8)
-    flat = tensor.detach().resolve_conj().resolve_neg().contiguous()
-    array: Array = flat.as_strided((flat.numel(),), (1,)).view(torch.uint8).numpy()
-    return array
+    return np.asarray(_Memory(tensor.detach().resolve_conj().resolve_neg().contiguous()))
 
 
 def pack(tensors: Sequence[Tensor]) -> Array:
@@ -74,7 +81,8 @@ def filling(tensors: Sequence[Tensor], keep: bool = False) -> Iterator[Array]:
         plain = tensor if _is_plain(tensor) else torch.empty(tensor.shape, dtype=tensor.dtype)
         _bytes(plain)[:] = piece
         if plain is not tensor:
-            tensor.data.copy_(plain)
+            with torch.inference_mode(tensor.is_inference()):  # Each thread has its own mode.
+                tensor.data.copy_(plain)
 
 
 class Reduction:
