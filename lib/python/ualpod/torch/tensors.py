@@ -81,8 +81,7 @@ def filling(tensors: Sequence[Tensor], keep: bool = False) -> Iterator[Array]:
         plain = tensor if _is_plain(tensor) else torch.empty(tensor.shape, dtype=tensor.dtype)
         _bytes(plain)[:] = piece
         if plain is not tensor:
-            with torch.inference_mode(tensor.is_inference()):  # Each thread has its own mode.
-                tensor.data.copy_(plain)
+            tensor.data.copy_(plain)
 
 
 class Reduction:
