@@ -6,10 +6,10 @@
 
 #define ID_VARIABLE "UALPOD_ACCELERATOR"
 
-/* Slurm's is last, since it is inherited by all ranks of a launcher that srun started. */
+/* Inner launchers come first: all their ranks inherit one value from an outer one. */
 static const char *const rank_variables[] = {
-	"UALPOD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "LOCAL_RANK",
-	"SLURM_LOCALID",
+	"UALPOD_LOCAL_RANK", "LOCAL_RANK",    "OMPI_COMM_WORLD_LOCAL_RANK",
+	"MPI_LOCALRANKID",   "SLURM_LOCALID",
 };
 
 static bool

@@ -48,6 +48,16 @@ def is_mapped(pointer):
     return any(int(start, 16) <= pointer < int(end, 16) for start, end in ranges)
 
 
+@pytest.mark.parametrize("inner, outer", [
+    ("UALPOD_LOCAL_RANK", "LOCAL_RANK"), ("LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK"),
+    ("LOCAL_RANK", "MPI_LOCALRANKID"), ("OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID")])
+def test_the_inner_launcher_chooses_the_accelerator(daemon, monkeypatch, inner, outer):
+    monkeypatch.setenv(outer, "1")
+    monkeypatch.setenv(inner, "3")
+    with pod.attach(socket=daemon.socket) as device:
+        assert device.id == 3
+
+
 def test_attaching(daemon, monkeypatch):
     assert pod.accelerators(daemon.socket) == [0, 1, 2, 3]
     monkeypatch.setenv("UALPOD_SOCKET", str(daemon.socket))
