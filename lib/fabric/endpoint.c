@@ -127,12 +127,20 @@ linger(struct ual_fi_ep *ep)
 	ualpod_flush(ep->dev, LINGER / UAL_MS);
 }
 
+/* With the endpoint unbound from its queues, this frees the operation and what it holds. */
+static void
+discard(struct ual_fi_op *op)
+{
+	if (op != NULL)
+		ual_fi_complete(op, -FI_ECANCELED);
+}
+
 static void
 free_helds(struct ual_fi_helds *helds)
 {
 	for (struct ual_fi_held *held = TAILQ_FIRST(helds), *next; held != NULL; held = next) {
 		next = TAILQ_NEXT(held, link);
-		free(held->op);
+		discard(held->op);
 		free(held);
 	}
 }
@@ -159,7 +167,7 @@ ep_close(struct fid *fid)
 	ualpod_detach(ep->dev);
 	ual_fi_fail_ops(&ep->pulls, NULL, -FI_ECANCELED);
 	for (size_t i = 0; i < UAL_DIM(ep->buffers); i++)
-		free(ep->buffers[i].op);
+		discard(ep->buffers[i].op);
 	free_helds(&ep->unexpected);
 	for (struct ual_fi_peer *peer = LIST_FIRST(&ep->peers), *next; peer != NULL; peer = next) {
 		next = LIST_NEXT(peer, link);
