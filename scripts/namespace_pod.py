@@ -71,6 +71,11 @@ class Namespace:
     def ip(self, *lines: str) -> str:
         return self.run("ip", "-json", "-details", "-batch", "-", input="\n".join(lines) + "\n")
 
+    def forget_neighbours(self) -> None:
+        """As `ip neighbour flush`, which fails if traffic keeps bringing the entries back."""
+        entries = json.loads(self.ip("neighbour show"))
+        self.ip(*(f"neighbour delete {entry['dst']} dev {entry['dev']}" for entry in entries))
+
     def link(self, interface: str = INTERFACE) -> Any:
         """What `ip` says of an interface."""
         return json.loads(self.ip(f"link show {interface}"))[0]

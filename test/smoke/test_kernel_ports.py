@@ -163,7 +163,7 @@ def test_arp_is_answered_under_load(make_pod, ports):
 
     with full_load(node0):
         for _ in range(5):
-            pod.bed.hub.ip("neighbour flush all")
+            pod.bed.hub.forget_neighbours()
             wait_for(lambda: known() == macs, "the router to find the hosts again")
     pod.assert_carries(2)
 
@@ -174,7 +174,7 @@ def test_ping_works_beside_af_xdp_under_load(make_pod, udp):
     _, node0, _ = pod.start()
     with full_load(node0):
         for name in ("spine", "node1"):
-            pod.bed.hosts[name].ip("neighbour flush all")
+            pod.bed.hosts[name].forget_neighbours()
             report = pod.bed.hosts["node0"].run("ping", "-c", 10, "-i", 0.01, "-W", TIMEOUT // 2,
                                                 pod.bed.addresses[name])
             assert " 10 received" in report
