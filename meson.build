@@ -18,6 +18,7 @@ jansson = dependency('jansson')
 yaml = dependency('yaml-0.1')
 libpcap = dependency('libpcap')
 libfec = cc.find_library('fec', has_headers: 'fec.h')
+openssl = dependency('openssl', version: '>= 3')
 libm = cc.find_library('m')
 
 subdir('lib')

@@ -1,5 +1,6 @@
 /* The methods that inject faults into this host's links. */
 #include "control/methods.h"
+#include "link/link.h"
 
 /* A fault, with room for its lists. */
 struct request {
@@ -111,4 +112,31 @@ ual_method_fault_reset_switch(struct ual_call *call)
 	for (unsigned int i = 0; i < planes.count; i++)
 		links += ual_host_reset_switch(host, ual_host_find_plane(host, planes.id[i]));
 	call->result = json_pack("{so si}", "planes", ual_json_ids(&planes), "links", links);
+}
+
+static void
+reset_link(void *link)
+{
+	ual_link_reset(link, "reset by request");
+}
+
+void
+ual_method_link_reset(struct ual_call *call)
+{
+	struct ual_host *host = call->service->host;
+	unsigned int id = ual_param_number(call, "accelerator", UAL_MAX_ACCELERATORS - 1);
+	unsigned int plane = ual_param_number(call, "plane", host->pod_planes - 1);
+
+	for (unsigned int i = 0; i < host->link_count && call->status == 0; i++) {
+		const struct ual_host_link *end = &host->links[i];
+
+		if (end->plane != plane || (end->local != id && end->partner != id))
+			continue;
+		/* One end is enough: the other follows the new epoch. */
+		ual_host_call(host, host->nics[end->nic].worker, reset_link, end->link);
+		call->result = json_pack("{si si}", "accelerator", id, "plane", plane);
+		return;
+	}
+	ual_call_fail(call, -EINVAL, "host %s has no end of accelerator %u's link on plane %u",
+		      host->name, id, plane);
 }

@@ -57,6 +57,7 @@ void ual_method_fault_set(struct ual_call *call);
 void ual_method_fault_clear(struct ual_call *call);
 void ual_method_fault_list(struct ual_call *call);
 void ual_method_fault_reset_switch(struct ual_call *call);
+void ual_method_link_reset(struct ual_call *call);
 
 /* event_methods.c */
 void ual_method_events(struct ual_call *call);
@@ -86,6 +87,7 @@ void ual_method_route_set(struct ual_call *call);
 /* status_methods.c */
 void ual_method_info(struct ual_call *call);
 void ual_method_links(struct ual_call *call);
+void ual_method_pod_show(struct ual_call *call);
 void ual_method_status(struct ual_call *call);
 
 /* vpod_methods.c */

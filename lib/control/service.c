@@ -24,6 +24,8 @@ static const struct method {
 	{"info", ual_method_info, ANYONE, {NULL}},
 	{"status", ual_method_status, ANYONE, {"counters"}},
 	{"links", ual_method_links, ANYONE, {"accelerator"}},
+	{"link.reset", ual_method_link_reset, ADMINISTRATOR, {"accelerator", "plane"}},
+	{"pod.show", ual_method_pod_show, ANYONE, {NULL}},
 	{"events", ual_method_events, ANYONE, {"after", "limit"}},
 	{"plane.list", ual_method_plane_list, ANYONE, {NULL}},
 	{"plane.drain", ual_method_plane_drain, ADMINISTRATOR, {"plane"}},

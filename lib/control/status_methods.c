@@ -152,6 +152,12 @@ ual_method_info(struct ual_call *call)
 	json_object_set_new(call->result, "switch_planes", planes);
 }
 
+void
+ual_method_pod_show(struct ual_call *call)
+{
+	call->result = ual_pod_to_json(call->service->host->pod);
+}
+
 struct snapshot {
 	struct ual_port *port;
 	struct ual_link_status status;

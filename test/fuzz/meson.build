@@ -1,11 +1,11 @@
 # The fuzzers link only in the build that scripts/fuzz sets up. Elsewhere they are here for lint.
 
 # Of the library, they wait for no more to be compiled than the daemon uses.
+unfuzzed = ['accept', 'bench', 'client', 'conform', 'decode', 'doctor', 'mgmt', 'top']
 fuzzed_sources = []
 foreach source : lib_sources
   path = '@0@'.format(source)
-  if (path.split('/')[-2] not in ['accept', 'bench', 'client', 'doctor', 'top']
-      and not path.endswith('collective/reduce.c'))
+  if path.split('/')[1] not in unfuzzed and not path.endswith('collective/reduce.c')
     fuzzed_sources += source
   endif
 endforeach

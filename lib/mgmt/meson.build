@@ -1,0 +1,4 @@
+lib_sources += files(
+  'api.c',
+  'snapshot.c',
+)
