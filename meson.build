@@ -19,6 +19,7 @@ yaml = dependency('yaml-0.1')
 libpcap = dependency('libpcap')
 libfec = cc.find_library('fec', has_headers: 'fec.h')
 openssl = dependency('openssl', version: '>= 3')
+microhttpd = dependency('libmicrohttpd')
 libm = cc.find_library('m')
 
 subdir('lib')

@@ -15,6 +15,7 @@ app_sources = files(
   'events.c',
   'export.c',
   'fault.c',
+  'listeners.c',
   'main.c',
   'ping.c',
   'plane.c',

@@ -10,6 +10,7 @@
 #include "daemon.h"
 #include "doctor/doctor.h"
 #include "host/event_writer.h"
+#include "listeners.h"
 #include "util/clock.h"
 #include "util/log.h"
 #include "util/notify.h"
@@ -49,9 +50,25 @@ watch_until_signal(struct ual_host *host, const sigset_t *signals, struct ual_ev
 	ual_event_writer_run(writer, host);
 }
 
-static int
-serve(const struct ual_daemon_config *config, struct ual_event_writer *writer)
+static void
+announce(const struct ual_host *host, const char *socket_path)
 {
+	log_ports(host);
+	ual_log(UAL_LOG_INFO, "host %s answers on %s", host->name, socket_path);
+	puts("ready");
+	fflush(stdout);
+
+	int ret = ual_notify("READY=1");
+
+	if (ret < 0)
+		ual_log(UAL_LOG_WARNING, "cannot reach $NOTIFY_SOCKET: %s", strerror(-ret));
+}
+
+static int
+serve(const struct ual_daemon_config *config, const struct listener_options *listen,
+      struct ual_event_writer *writer)
+{
+	struct listeners *listeners = NULL;
 	struct ual_daemon *daemon;
 	struct ual_error error;
 	sigset_t signals;
@@ -69,22 +86,26 @@ serve(const struct ual_daemon_config *config, struct ual_event_writer *writer)
 		return cli_result(ret, &error);
 
 	struct ual_host *host = ual_daemon_host(daemon);
+	struct ual_api *api = ual_api_of_socket(config->socket_path);
 
-	log_ports(host);
-	ual_log(UAL_LOG_INFO, "host %s answers on %s", host->name, config->socket_path);
-	puts("ready");
-	fflush(stdout);
-	ret = ual_notify("READY=1");
-	if (ret < 0)
-		ual_log(UAL_LOG_WARNING, "cannot reach $NOTIFY_SOCKET: %s", strerror(-ret));
-	watch_until_signal(host, &signals, writer);
+	if (api == NULL)
+		ret = ual_error_set(&error, -ENOMEM, "out of memory");
+	else if (listeners_wanted(listen))
+		ret = listeners_start(listen, api, &listeners, &error);
+	if (ret == 0) {
+		announce(host, config->socket_path);
+		watch_until_signal(host, &signals, writer);
+	}
+	listeners_stop(listeners);
+	if (api != NULL)
+		api->destroy(api);
 	ual_daemon_stop(daemon);
-	return CLI_DONE;
+	return cli_result(ret, &error);
 }
 
 static int
 run_host(const char *path, struct ual_daemon_config config, const struct ual_ids *cores,
-	 const char *events)
+	 const char *events, const struct listener_options *listen)
 {
 	const char *directory = getenv("XDG_RUNTIME_DIR");
 	unsigned int core_list[UAL_POD_MAX_CORES];
@@ -114,7 +135,7 @@ run_host(const char *path, struct ual_daemon_config config, const struct ual_ids
 	int status = cli_result(ual_event_writer_open(&writer, events, &error), &error);
 
 	if (status == CLI_DONE) {
-		status = serve(&config, &writer);
+		status = serve(&config, listen, &writer);
 		ual_event_writer_close(&writer);
 	}
 	ual_pod_free(pod);
@@ -125,6 +146,7 @@ int
 cmd_run(int argc, char **argv)
 {
 	struct ual_daemon_config config = {0};
+	struct listener_options listen = {0};
 	struct ual_ids cores = {0};
 	const char *path = NULL;
 	const char *events = NULL;
@@ -142,6 +164,7 @@ cmd_run(int argc, char **argv)
 		 .help = "what an idle worker does; default auto: spin if pinned, or else sleep"},
 		{"events", .string = &events, .value = "FILE",
 		 .help = "append every event to this file, as a line of JSON"},
+		LISTENER_OPTIONS(&listen),
 		{0},
 	};
 	const struct cli_usage usage = {
@@ -152,8 +175,12 @@ cmd_run(int argc, char **argv)
 	int status = cli_parse(argc, argv, &usage, options);
 
 	config.idle = idle;
+	if (status == CLI_CONTINUE && listeners_wanted(&listen) &&
+	    strcmp(config.host.name, "all") != 0)
+		status = cli_fail(CLI_USAGE, "a listener shows the whole pod, so it needs "
+					     "--host all, or else 'ualpod controller'");
 	if (status == CLI_CONTINUE)
-		status = run_host(path, config, &cores, events);
+		status = run_host(path, config, &cores, events, &listen);
 	ual_ids_free(&cores);
 	return status;
 }

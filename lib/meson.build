@@ -32,7 +32,7 @@ foreach dir : [
   subdir(dir)
 endforeach
 
-lib_deps = [libfec, isal, jansson, libm, libpcap, openssl, threads, yaml]
+lib_deps = [libfec, isal, jansson, libm, libpcap, microhttpd, openssl, threads, yaml]
 ual = static_library('ual', lib_sources,
   include_directories: lib_include, dependencies: lib_deps, link_with: reduce_kernels)
 lib_ual = declare_dependency(

@@ -1,4 +1,7 @@
 lib_sources += files(
+  'access.c',
+  'access_socket.c',
   'api.c',
+  'http.c',
   'snapshot.c',
 )

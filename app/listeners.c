@@ -1,0 +1,89 @@
+#include "listeners.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "control/tls.h"
+#include "mgmt/http.h"
+#include "mgmt/snapshot.h"
+#include "util/log.h"
+
+struct listeners {
+	struct ual_api *api; /* The snapshot, which every front end shares. */
+	struct ual_access *access;
+	struct ual_http *http;
+	char certificate[PATH_MAX];
+	char key[PATH_MAX];
+};
+
+static int
+start_http(struct listeners *self, const struct listener_options *options, struct ual_error *error)
+{
+	struct ual_http_route routes[8] = {0};
+	unsigned int count = 0;
+
+	const struct ual_http_config config = {
+		.address = options->http,
+		.certificate = options->tls != NULL ? self->certificate : NULL,
+		.key = self->key,
+		.access = self->access,
+		.routes = routes,
+		.route_count = count,
+	};
+	int ret = ual_http_start(&config, &self->http, error);
+
+	if (ret == 0)
+		ual_log(UAL_LOG_INFO, "serving %s", ual_http_url(self->http));
+	return ret;
+}
+
+static int
+start(struct listeners *self, const struct listener_options *options, struct ual_api *api,
+      struct ual_error *error)
+{
+	self->api = ual_snapshot_create(api, UAL_SNAPSHOT_AGE);
+	if (self->api == NULL)
+		return ual_error_set(error, -ENOMEM, "out of memory");
+	if (options->tls != NULL) {
+		snprintf(self->certificate, PATH_MAX, "%s/" UAL_TLS_CONTROLLER_CERTIFICATE, options->tls);
+		snprintf(self->key, PATH_MAX, "%s/" UAL_TLS_CONTROLLER_KEY, options->tls);
+	}
+
+	int ret = ual_access_create(options->credentials, &self->access, error);
+
+	if (ret == 0 && options->http != NULL)
+		ret = start_http(self, options, error);
+	return ret;
+}
+
+int
+listeners_start(const struct listener_options *options, struct ual_api *api,
+		struct listeners **listeners, struct ual_error *error)
+{
+	struct listeners *self = calloc(1, sizeof(*self));
+
+	if (self == NULL)
+		return ual_error_set(error, -ENOMEM, "out of memory");
+
+	int ret = start(self, options, api, error);
+
+	if (ret < 0)
+		listeners_stop(self);
+	else
+		*listeners = self;
+	return ret;
+}
+
+void
+listeners_stop(struct listeners *listeners)
+{
+	if (listeners == NULL)
+		return;
+	ual_http_stop(listeners->http);
+	ual_access_destroy(listeners->access);
+	if (listeners->api != NULL)
+		listeners->api->destroy(listeners->api);
+	free(listeners);
+}
