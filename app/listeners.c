@@ -7,7 +7,9 @@
 
 #include "control/tls.h"
 #include "mgmt/http.h"
+#include "mgmt/metrics.h"
 #include "mgmt/snapshot.h"
+#include "mgmt/web/web.h"
 #include "util/log.h"
 
 struct listeners {
@@ -23,6 +25,9 @@ start_http(struct listeners *self, const struct listener_options *options, struc
 {
 	struct ual_http_route routes[8] = {0};
 	unsigned int count = 0;
+
+	routes[count++] = ual_web_route(self->api);
+	routes[count++] = ual_metrics_route(self->api);
 
 	const struct ual_http_config config = {
 		.address = options->http,

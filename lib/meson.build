@@ -1,6 +1,7 @@
 # Everything here builds without DPDK. Each directory adds its files to lib_sources.
 lib_include = include_directories('.')
 lib_sources = []
+lib_generated = []
 
 foreach dir : [
   'accel',
@@ -33,7 +34,7 @@ foreach dir : [
 endforeach
 
 lib_deps = [libfec, isal, jansson, libm, libpcap, microhttpd, openssl, threads, yaml]
-ual = static_library('ual', lib_sources,
+ual = static_library('ual', lib_sources, lib_generated,
   include_directories: lib_include, dependencies: lib_deps, link_with: reduce_kernels)
 lib_ual = declare_dependency(
   link_with: ual,

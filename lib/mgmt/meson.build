@@ -3,5 +3,8 @@ lib_sources += files(
   'access_socket.c',
   'api.c',
   'http.c',
+  'metrics.c',
   'snapshot.c',
 )
+
+subdir('web')

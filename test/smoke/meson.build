@@ -19,6 +19,7 @@ smoke_tests = [
   'hop',
   'interop',
   'kernel_ports',
+  'metrics',
   'mistakes',
   'network',
   'planes',
@@ -32,6 +33,7 @@ smoke_tests = [
   'tenants',
   'top',
   'transfer',
+  'web',
   'wireshark',
   'workers',
 ]

@@ -1,0 +1,11 @@
+/* The pod's state and counters in Prometheus' text format (doc/monitoring.md). */
+#pragma once
+
+#include "mgmt/api.h"
+#include "mgmt/http.h"
+
+/** Serves /metrics. `api` must outlive the server. */
+struct ual_http_route ual_metrics_route(struct ual_api *api);
+
+/** The sum of the drop counters among a link end's `counters`. */
+uint64_t ual_metrics_drops(const json_t *counters);

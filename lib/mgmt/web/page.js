@@ -1,0 +1,206 @@
+// Asks for the pod's state each second, and shows it.
+
+import {count, duration, html, number, ranges, rate, update, uptime} from "./text.js";
+import {showTopology} from "./topology.js";
+
+const PERIOD_MS = 1000;
+const PATIENCE_MS = 5000; // Until a silent controller is reported.
+const TIMEOUT_MS = 30000; // Until the request is made anew.
+const MOST_ROWS = 100;
+const TREND_SAMPLES = 60;
+const VPOD_COLOURS = 8;
+const STATE_ORDER = {down: 0, unknown: 1, up: 2};
+
+const $ = id => document.getElementById(id);
+const badge = (tone, text) => html("span", {class: `badge ${tone}`}, text);
+const cell = (kind, ...content) => html("td", {class: kind}, ...content);
+const name = text => html("td", {class: "name", title: text}, text);
+const trend = [];
+let pod, heard, took = 0;
+
+// Rates come from the previous report of the same link, unless its counters began again.
+function digestLink(ends, plane, report, before, seconds) {
+  const link = {ends, plane, sent: 0, received: 0, ...report};
+  if (!report) return {...link, state: "unknown", reason: "no host reports this link"};
+  if (report.state !== "up") return {...link, state: "down", reason: report.reason ?? report.state};
+  if (before?.tx_bytes <= report.tx_bytes && before.rx_bytes <= report.rx_bytes && seconds >= 0) {
+    link.sent = seconds ? (report.tx_bytes - before.tx_bytes) * 8 / seconds : before.sent;
+    link.received = seconds ? (report.rx_bytes - before.rx_bytes) * 8 / seconds : before.received;
+  }
+  return link;
+}
+
+// Joins a report's lists, so that each accelerator and link of the pod file has one object.
+function digest(report, before) {
+  const seconds = (report.uptime_ns - before?.uptime_ns) / 1e9;
+  const accelerators = new Map(), links = new Map();
+
+  for (const host of report.hosts) {
+    host.failed = ["unreachable", "refused"].includes(host.state);
+    for (const id of host.accelerators) accelerators.set(id, {host, links: []});
+  }
+  // A link's ends are one accelerator, or two that are wired to each other.
+  for (const ends of report.direct.length ? report.direct : [...accelerators.keys()].map(id => [id])) {
+    for (let plane = 0; plane < report.planes; plane++) {
+      const key = `${ends[0]}/${plane}`;
+      links.set(key, digestLink(ends, plane, report.links[key], before?.links.get(key), seconds));
+      for (const id of ends) accelerators.get(id).links.push(links.get(key));
+    }
+  }
+  for (const {id, healthy, reason, clients} of report.accelerators)
+    Object.assign(accelerators.get(id) ?? {}, {healthy, reason, clients});
+  report.virtual_pods.forEach((vpod, index) => {
+    vpod.colour = index % VPOD_COLOURS;
+    for (const id of vpod.accelerators) Object.assign(accelerators.get(id) ?? {}, {vpod});
+  });
+  return {...report, accelerators, links};
+}
+
+function showTile(name, value, note, bad = false) {
+  const tile = $(`tile-${name}`);
+  tile.querySelector("b").textContent = value;
+  tile.querySelector("p").textContent = note;
+  tile.classList.toggle("bad", bad);
+}
+
+function showSummary() {
+  const links = [...pod.links.values()], accelerators = [...pod.accelerators.values()];
+  const inState = state => links.filter(link => link.state === state).length;
+  const [up, down, unknown] = ["up", "down", "unknown"].map(inState);
+  const unhealthy = accelerators.filter(each => each.healthy === false || each.host.failed).length;
+  const clients = accelerators.reduce((sum, each) => sum + (each.clients ?? 0), 0);
+  const failed = pod.hosts.filter(host => host.failed).length;
+  const managed = pod.hosts.filter(host => !host.external && host.state !== "unmanaged").length;
+  const notes = [down && `${number(down)} down`, unknown && `${number(unknown)} not reported`,
+    pod.faults?.length && count(pod.faults.length, "injected fault")].filter(Boolean);
+
+  document.title = `Pod ${pod.pod_id} · ualpod`;
+  $("identity").textContent = `pod ${pod.pod_id} · version ${pod.software} · up ${uptime(pod.uptime_ns)}`;
+  showTile("links", `${number(up)} / ${number(links.length)}`,
+    notes.join(", ") || `on ${count(pod.planes, "plane")}`, up < links.length);
+  showTile("accelerators", number(accelerators.length),
+    unhealthy ? `${number(unhealthy)} unhealthy` : `${count(clients, "program")} attached`, unhealthy > 0);
+  showTile("hosts", `${number(managed - failed)} / ${number(managed)}`,
+    [failed ? `${number(failed)} not admitted` : "none missing",
+      managed < pod.hosts.length && `${number(pod.hosts.length - managed)} unmanaged`]
+      .filter(Boolean).join(", "), failed > 0);
+
+  trend.push(links.reduce((sum, link) => sum + link.sent + (link.ends[1] ? link.received : 0), 0));
+  trend.splice(0, trend.length - TREND_SAMPLES);
+  const step = 100 / Math.max(1, trend.length - 1), peak = Math.max(1e7, ...trend);
+  showTile("traffic", rate(trend.at(-1)), "sent by all accelerators");
+  $("trend").setAttribute("d", "M0 20" +
+    trend.map((value, index) => `L${index * step} ${20 - 19 * value / peak}`).join("") + "V20z");
+}
+
+function linkRow(link) {
+  const up = link.state === "up", note = link.reason ?? link.warning;
+  return html("tr", {},
+    cell("", link.ends.join(" ↔ ")), cell("", link.plane),
+    name([...new Set(link.ends.map(id => pod.accelerators.get(id).host.name))].join(" ↔ ")),
+    cell("words", badge({up: "good", down: "bad", unknown: ""}[link.state], link.state),
+      note ? html("span", {class: "quiet"}, note) : ""),
+    cell("number", up ? rate(link.sent) : "–"), cell("number", up ? rate(link.received) : "–"),
+    cell("number", up ? duration(link.round_trip_ns) : "–"),
+    cell("number", link.drops === undefined ? "–" : number(link.drops)));
+}
+
+// Failed links come first, then busy ones. Within those the order is by ID, so rows hold still.
+function showLinks() {
+  const wanted = $("filter").value.trim().toLowerCase();
+  const matches = link => link.ends.some(id => {
+    const {host, vpod} = pod.accelerators.get(id);
+    if (/^\d+$/.test(wanted)) return id === Number(wanted);
+    return [host.name, vpod?.name ?? ""].some(text => text.toLowerCase().includes(wanted));
+  });
+  const idle = link => Math.max(link.sent, link.received) < 1e6;
+  const links = [...pod.links.values()].filter(matches).sort((a, b) =>
+    STATE_ORDER[a.state] - STATE_ORDER[b.state] || idle(a) - idle(b) ||
+    a.ends[0] - b.ends[0] || a.plane - b.plane);
+
+  $("link-count").textContent = links.length > MOST_ROWS
+    ? `the first ${MOST_ROWS} of ${number(links.length)}` : number(links.length);
+  update($("links"), links.slice(0, MOST_ROWS).map(linkRow));
+  showTopology($("topology"), pod, wanted);
+}
+
+function showVpods() {
+  const entry = (title, colour, ids, ready) => html("li", {},
+    html("span", {}, html("i", {"data-vpod": colour}), html("b", {}, title)),
+    ready ? badge("", count(ids.length, "accelerator")) : badge("warn", "not ready"),
+    html("p", {}, ranges(ids)));
+  const entries = pod.virtual_pods.map(each => entry(each.name, each.colour, each.accelerators, each.ready));
+
+  if (pod.unassigned?.length) entries.push(entry("In none", "none", pod.unassigned, true));
+  update($("vpods"), entries);
+}
+
+function showHosts() {
+  const listed = (noun, ids) => ids.length && `${noun}${ids.length > 1 ? "s" : ""} ${ranges(ids)}`;
+  update($("hosts"), [...pod.hosts].sort((a, b) => b.failed - a.failed).map(host => html("li", {},
+    html("b", {}, host.name),
+    host.external || host.state === "unmanaged" ? badge("", host.external ? "external" : host.state)
+      : badge(host.failed ? "bad" : "good", host.state ?? "running"),
+    html("p", {}, [listed("switch plane", host.switch_planes),
+      listed("accelerator", host.accelerators), host.reason].filter(Boolean).join(" · ")))));
+}
+
+function showEvents() {
+  const events = pod.events.filter(event => !$("warnings").checked || event.level === "warning");
+  const rows = events.reverse().map(event => html("tr", {},
+    html("td", {class: "quiet", title: event.time}, new Date(event.time).toLocaleTimeString("en-GB")),
+    name(event.host ?? ""),
+    cell("", badge(event.level === "warning" ? "warn" : "", event.event)),
+    cell("words", event.message)));
+  update($("events"), rows.length ? rows : [html("tr", {}, cell("quiet", "None lately."))]);
+}
+
+function showConnection(problem) {
+  $("connection").textContent = problem ? "disconnected" : "live";
+  $("connection").className = `badge ${problem ? "bad" : "good"}`;
+  $("lost").hidden = !problem;
+  document.body.classList.toggle("stale", Boolean(problem));
+  if (!problem) return;
+  $("lost").textContent = `Lost the controller: ${problem}. Trying again.` +
+    (heard ? ` This is the pod as it was at ${heard.toLocaleTimeString("en-GB")}.` : "");
+}
+
+async function fetchReport() {
+  // A page that was opened with a password in its address may not repeat it in a request.
+  const address = new URL("web/pod.json", location.origin + location.pathname);
+  const silent = () => { throw new Error("it does not answer"); };
+  const response = await fetch(address, {signal: AbortSignal.timeout(TIMEOUT_MS)}).catch(silent);
+  const text = await response.text().catch(silent);
+  if (!response.ok) throw new Error(text.trim() || `status ${response.status}`);
+  return JSON.parse(text);
+}
+
+// A large pod's report is slow to make, so it is asked for less often and waited for longer.
+async function follow() {
+  const asked = performance.now();
+  const alarm = setTimeout(showConnection, PATIENCE_MS + took, "it does not answer");
+  const report = await fetchReport().catch(error => showConnection(error.message));
+
+  clearTimeout(alarm);
+  took = report ? Math.min(performance.now() - asked, PATIENCE_MS) : 0;
+  setTimeout(followIfSeen, Math.max(PERIOD_MS, 2 * took));
+  if (!report) return;
+  pod = digest(report, pod);
+  heard = new Date();
+  for (const show of [showSummary, showLinks, showVpods, showHosts, showEvents]) show();
+  showConnection(null);
+}
+
+function followIfSeen() {
+  if (document.hidden) document.addEventListener("visibilitychange", followIfSeen, {once: true});
+  else follow();
+}
+
+$("filter").addEventListener("input", () => pod && showLinks());
+$("warnings").addEventListener("change", () => pod && showEvents());
+$("topology").addEventListener("click", event => {
+  const id = event.target.closest("[data-id]")?.dataset.id ?? "";
+  $("filter").value = $("filter").value === id ? "" : id;
+  if (pod) showLinks();
+});
+follow();

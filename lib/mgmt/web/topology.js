@@ -1,0 +1,139 @@
+// A small pod is drawn with its wires. A large one is a grid with a cell for each accelerator
+// and a stripe for each plane. Either is built when the pod's shape changes, and then recoloured.
+
+import {html, number, rate, svg} from "./text.js";
+
+const MOST_WIRED = {accelerators: 32, planes: 8};
+const LOAD_STEPS = [1e6, 1e8, 1e9, 1e10]; // Bits a second, as in the legend.
+
+let shape, parts;
+
+const shorten = (text, length) => text.length > length ? `${text.slice(0, length - 1)}…` : text;
+
+function remember(kind, key, node) {
+  parts[kind].set(key, node);
+  return node;
+}
+
+function drawWires(pod) {
+  const hosts = pod.hosts.filter(host => host.accelerators.length);
+  const slots = pod.accelerators.size + hosts.length / 2;
+  const step = Math.max(46, Math.min(150, 1200 / slots)), width = step * slots;
+  const top = 58, row = pod.direct.length ? 180 : 224, half = Math.min(step / 2 - 5, 30);
+  const centres = new Map(), boxes = [], wires = [], nodes = [];
+  const port = (id, plane) => centres.get(id) + ((plane + 1) / (pod.planes + 1) - .5) * 2 * half;
+  const wire = (id, plane, d) =>
+    wires.push(remember("links", [id, plane], svg("path", {d}, svg("title", {}))));
+  let left = step / 4;
+
+  for (const host of hosts) {
+    const span = host.accelerators.length * step;
+    boxes.push(remember("hosts", host.name, svg("g", {}, svg("title", {}, host.name),
+      svg("rect", {x: left - 4, y: row - 14, width: span + 8, height: 82, rx: 10}),
+      svg("text", {x: left + span / 2, y: row + 58, class: "quiet"},
+        shorten(host.name, Math.floor(span / 7))))));
+    host.accelerators.forEach((id, index) => centres.set(id, left + (index + .5) * step));
+    left += span + step / 2;
+  }
+  for (const [id, x] of centres)
+    nodes.push(remember("accelerators", id, svg("g", {"data-id": id}, svg("title", {}),
+      svg("rect", {x: x - half, y: row, width: 2 * half, height: 38, rx: 7}),
+      svg("text", {x, y: row + 24}, id))));
+
+  for (let plane = 0; plane < pod.planes; plane++) {
+    for (const pair of pod.direct) {
+      // Plane 0 is the outermost arc, and a longer cable rises higher.
+      const [first, last] = [...pair].sort((a, b) => centres.get(a) - centres.get(b));
+      const a = port(first, plane), b = port(last, pod.planes - 1 - plane);
+      const y = row - 40 - 150 * Math.sqrt((b - a) / width) - (pod.planes - 1 - plane) * 6;
+      wire(pair[0], plane, `M${a} ${row}C${a} ${y} ${b} ${y} ${b} ${row}`);
+    }
+    if (pod.direct.length) continue;
+
+    const x = width * (plane + .5) / pod.planes, span = Math.min(300, width / pod.planes - 16);
+    const middle = (top + row) / 2;
+    [...centres.keys()].forEach((id, index) => {
+      const from = x + ((index + .5) / centres.size - .5) * (span - 20), to = port(id, plane);
+      wire(id, plane, `M${from} ${top}C${from} ${middle} ${to} ${middle} ${to} ${row}`);
+    });
+    nodes.push(remember("planes", plane, svg("g", {class: "plane"}, svg("title", {}),
+      svg("rect", {x: x - span / 2, y: top - 52, width: span, height: 52, rx: 9}),
+      svg("text", {x, y: top - 30}, `Plane ${plane}`),
+      svg("text", {x, y: top - 12, class: "quiet"}))));
+  }
+  return [svg("svg", {viewBox: `0 0 ${width} ${row + 74}`, "aria-label": "The pod's wiring"},
+    ...boxes, svg("g", {}, ...wires), ...nodes)];
+}
+
+function drawGrid(pod) {
+  const planes = [...Array(pod.planes).keys()];
+  const hosts = pod.hosts.filter(host => host.accelerators.length);
+  const cell = id => remember("accelerators", id, html("div", {class: "cell", "data-id": id},
+    ...planes.map(plane => remember("links", [id, plane], html("i", {})))));
+  const racks = html("div", {class: "racks"}, ...hosts.map(host =>
+    remember("hosts", host.name, html("div", {class: "rack"}, host.name,
+      html("div", {class: "cells"}, ...host.accelerators.map(cell))))));
+  const largest = Math.max(...hosts.map(host => host.accelerators.length));
+  const columns = Math.max(4, Math.min(largest, largest > 32 ? 16 : 8));
+  const width = Math.max(15, 2 * pod.planes);
+
+  racks.style.setProperty("--cell", `${width}px`);
+  racks.style.setProperty("--rack", `${columns * (width + 3) + 20}px`);
+  if (pod.direct.length) return [racks];
+  return [html("div", {class: "planes"}, ...planes.map(plane => remember("planes", plane,
+    html("div", {}, html("b", {}, `Plane ${plane}`), html("p", {class: "quiet"}))))), racks];
+}
+
+function set(node, name, value) {
+  if (node.getAttribute(name) !== String(value)) node.setAttribute(name, value);
+}
+
+function setTip(node, text) {
+  if (!(node instanceof SVGElement)) set(node, "title", text);
+  else if (node.firstChild.textContent !== text) node.firstChild.textContent = text;
+}
+
+function describe(link, id) {
+  const [sent, received] = id === link.ends[0] ? [link.sent, link.received] : [link.received, link.sent];
+  return `plane ${link.plane}: ` +
+    (link.state === "up" ? `sends ${rate(sent)}, receives ${rate(received)}` : link.reason);
+}
+
+export function showTopology(parent, pod, chosen) {
+  const now = JSON.stringify([pod.planes, pod.direct, pod.hosts.map(h => [h.name, h.accelerators])]);
+
+  if (now !== shape) {
+    const small = pod.accelerators.size <= MOST_WIRED.accelerators && pod.planes <= MOST_WIRED.planes;
+    shape = now;
+    parts = {links: new Map(), accelerators: new Map(), planes: new Map(), hosts: new Map()};
+    parent.replaceChildren(...(small ? drawWires : drawGrid)(pod));
+  }
+  for (const [[id, plane], node] of parts.links) {
+    const link = pod.accelerators.get(id).links[plane], load = Math.max(link.sent, link.received);
+    set(node, "data-link", `${id}/${plane}`);
+    set(node, "data-state", link.state);
+    set(node, "data-load", LOAD_STEPS.filter(step => load >= step).length);
+    if (!(node instanceof SVGElement)) continue;
+    setTip(node, `Accelerator ${id}, ${describe(link, id)}`);
+    if (link.state === "down") node.parentNode.append(node); // Over the other wires.
+  }
+  for (const [id, node] of parts.accelerators) {
+    const {host, vpod, links, reason} = pod.accelerators.get(id);
+    set(node, "data-vpod", vpod?.colour ?? "none");
+    node.classList.toggle("chosen", chosen === String(id));
+    setTip(node, [`Accelerator ${id} on ${host.name}`,
+      vpod ? `in virtual pod ${vpod.name}` : "in no virtual pod", reason,
+      ...links.map(link => describe(link, id))].filter(Boolean).join("\n"));
+  }
+  for (const host of pod.hosts) parts.hosts.get(host.name)?.classList.toggle("bad", host.failed);
+  for (const [plane, node] of parts.planes) {
+    const host = pod.hosts.find(each => each.switch_planes.includes(plane));
+    const state = pod.plane_states.find(each => each.plane === plane)?.state ?? "no report";
+    const up = [...pod.accelerators.values()].filter(each => each.links[plane].state === "up").length;
+    const words = state.startsWith("drain") ? state
+      : `${number(up)} of ${number(pod.accelerators.size)} up`;
+    node.lastChild.textContent = `${shorten(host.name, pod.planes > 4 ? 7 : 20)} · ${words}`;
+    setTip(node, `Plane ${plane} on ${host.name}: ${state.replace("_", " ")}`);
+    node.classList.toggle("bad", up === 0);
+  }
+}

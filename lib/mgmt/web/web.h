@@ -1,0 +1,8 @@
+/* The live page (doc/monitoring.md). Its files are part of the program. */
+#pragma once
+
+#include "mgmt/api.h"
+#include "mgmt/http.h"
+
+/** Serves /, and the page's files and data under /web. `api` must outlive the server. */
+struct ual_http_route ual_web_route(struct ual_api *api);

@@ -1,0 +1,131 @@
+"""/metrics, as promtool and a scraper see it."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+
+import management
+from harness import ROOT, wait_for
+from traffic import there_and_back
+
+AWKWARD = 'a"} 1 b\\n{é,=}\\'
+POD = f"""
+planes: 2
+timeouts: {{link: 60s}}
+hosts: {{spine: {{switch_planes: 0-1}}, node: {{accelerators: 0-3}}}}
+virtual_pods: {{red: {{accelerators: 0-2}}, {json.dumps(AWKWARD)}: {{accelerators: 3}}}}
+"""
+
+
+class Scrape:
+    def __init__(self, daemon):
+        reply = management.request(management.address(daemon), "/metrics")
+        assert reply.status == 200, reply.text
+        assert reply.headers["Content-Type"].startswith("text/plain; version=0.0.4")
+        self.text, self.series = reply.text, {}
+        for name, labels, value in re.findall(r"^(\w+)({.*})? (\S+)$", self.text, re.MULTILINE):
+            pairs = re.findall(r'(\w+)=("(?:[^"\\]|\\.)*")', labels)
+            key = frozenset((label, json.loads(text)) for label, text in pairs)
+            assert key not in self.series.setdefault(name, {}), f"{name}{labels} comes twice"
+            self.series[name][key] = float(value)
+
+    def values(self, name, /, **labels):
+        wanted = {(label, str(value)) for label, value in labels.items()}
+        return [value for key, value in self.series.get(f"ualpod_{name}", {}).items()
+                if wanted <= key]
+
+    def check(self):
+        promtool = shutil.which("promtool", path=f"{os.environ['PATH']}:{ROOT}/build-tools")
+        assert promtool, "promtool is missing; run scripts/setup"
+        result = subprocess.run([promtool, "check", "metrics"], input=self.text.encode(),
+                                capture_output=True)
+        assert (result.returncode, result.stdout + result.stderr) == (0, b"")
+        return self
+
+
+def wait_values(daemon, expected, name, **labels):
+    """Returns the first scrape that has them."""
+    def scrape():
+        found = Scrape(daemon)
+        return found if found.values(name, **labels) == expected else None
+
+    return wait_for(scrape, f"{name}{labels} to be {expected}")
+
+
+@pytest.fixture(scope="module")
+def daemon(shared_ualpod):
+    return management.start(shared_ualpod, POD)
+
+
+def test_promtool_is_content_and_names_stay_labels(daemon):
+    scrape = Scrape(daemon).check()
+    assert scrape.values("vpod_accelerators", vpod=AWKWARD) == [1]
+    assert scrape.values("vpod_member", vpod=AWKWARD, accelerator=3) == [1]
+    assert scrape.values("vpod_member", vpod="red") == [1, 1, 1]
+    assert scrape.values("host_up", host="all") == [1]
+    assert scrape.values("pod_open_jobs") == [0]
+    assert scrape.values("worker_sleep_seconds_total", host="all", worker=0) != []
+
+
+def test_every_counter_of_status_is_there_with_its_value(daemon):
+    there_and_back(daemon, 0, 1)
+    before = daemon.json("status")
+
+    def fresh():
+        scrape = Scrape(daemon)
+        later = scrape.values("pod_uptime_seconds")[0] > before["uptime_ns"] / 1e9
+        return scrape if later else None
+
+    scrape = wait_for(fresh, "a new snapshot")
+    after = daemon.json("status")
+    assert sum(scrape.values("link_tx_bytes_total", accelerator=0, end="accelerator")) > 1 << 20
+    for kind, keys in ("link", ("accelerator", "plane", "end")), ("port", ("name",)):
+        for old, new in zip(before[f"{kind}s"], after[f"{kind}s"], strict=True):
+            for counter, least in old["counters"].items():
+                [value] = scrape.values(f"{kind}_{counter.removeprefix(kind + '_')}_total",
+                                        **{key: old[key] for key in keys})
+                assert least <= value <= new["counters"][counter], counter
+
+
+def test_the_manual_names_every_metric_that_is_not_a_counter_of_the_table(daemon):
+    status = daemon.json("status")
+    table = {f"ualpod_{kind}_{counter.removeprefix(kind + '_')}_total"
+             for kind in ("link", "port") for counter in status[f"{kind}s"][0]["counters"]}
+    rows = re.findall(r"^\| `(ualpod_\w+_)` \|.*?\|(.*)", (ROOT / "doc/monitoring.md").read_text(),
+                      re.MULTILINE)
+    documented = {prefix + name for prefix, text in rows for name in re.findall(r"`(\w+)`", text)}
+    served = set(re.findall(r"^# TYPE (\w+)", Scrape(daemon).text, re.MULTILINE))
+    assert served - table == documented
+
+
+def test_a_link_fails_and_returns(daemon):
+    link = {"accelerator": 2, "plane": 1}
+    daemon.run("fault", "set", "--accelerators", 2, "--planes", 1, "--down")
+    wait_values(daemon, [0], "vpod_ready", vpod="red")
+    scrape = wait_values(daemon, [0, 0], "link_up", **link).check()
+    assert sum(scrape.values("link_up")) == 14
+    assert scrape.values("link_downs_total", **link) == [1, 1]
+    assert min(scrape.values("link_drops_total", **link)) >= 1
+    assert scrape.values("pod_faults") == [1]
+    daemon.run("fault", "clear")
+    wait_values(daemon, [1, 1], "link_up", **link)
+
+
+def test_only_reading_is_served(daemon):
+    where = management.address(daemon)
+    assert management.request(where, "/metrics/more").status == 404
+    assert management.request(where, "/metrics", "POST", {}, management.ADMIN).status == 405
+
+
+@pytest.mark.heavy
+def test_a_large_pod_leaves_out_the_counters_that_are_zero(ualpod):
+    pod = "timeouts: {link: 60s}\nhosts: {a: {switch_planes: 0, accelerators: 0-1023}}"
+    scrape = Scrape(management.start(ualpod, pod)).check()
+    assert scrape.values("link_up") == [1] * 2048
+    assert len(scrape.values("link_tx_frames_total")) == 2048
+    assert len(scrape.values("link_drops_total")) == 2048
+    assert scrape.values("link_crc_errors_total") == []
