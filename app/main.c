@@ -7,6 +7,7 @@ static const struct cli_command commands[] = {
 	{"demo", cmd_demo, "run checked traffic on a small pod in this process"},
 	{"check", cmd_check, "validate a pod file"},
 	{"doctor", cmd_doctor, "check this machine against a pod file"},
+	{"certs", cmd_certs, "make the certificates of a controller and its hosts"},
 	{"run", cmd_run, "run a host of a pod"},
 	{"status", cmd_status, "show a daemon's links and counters"},
 	{"top", cmd_top, "watch a daemon's rates and load"},

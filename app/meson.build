@@ -6,6 +6,7 @@ app_sources = files(
   'bench_hop.c',
   'bench_rma.c',
   'capture.c',
+  'certs.c',
   'check.c',
   'cli.c',
   'decode.c',

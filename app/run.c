@@ -7,6 +7,7 @@
 #include "cli.h"
 #include "commands.h"
 #include "control/client.h"
+#include "control/tls.h"
 #include "daemon.h"
 #include "doctor/doctor.h"
 #include "host/event_writer.h"
@@ -103,6 +104,25 @@ serve(const struct ual_daemon_config *config, const struct listener_options *lis
 	return cli_result(ret, &error);
 }
 
+/* If the host has a control address, loads what it needs to answer there. */
+static int
+prepare_control(struct ual_daemon_config *config, const char *directory, struct ual_error *error)
+{
+	const struct ual_pod *pod = config->host.pod;
+	const struct ual_pod_host *host = ual_pod_find_host(pod, config->host.name, NULL);
+
+	if (host == NULL || host->external || host->control == NULL)
+		return 0;
+	if (directory == NULL)
+		return ual_error_set(
+			error, -EINVAL,
+			"%s:%u: host %s has a 'control' address, which needs --tls DIR; "
+			"'ualpod certs' makes that directory",
+			pod->source, host->line, host->name);
+	config->control_address = host->control;
+	return ual_tls_load(directory, host->name, &config->tls, error);
+}
+
 static int
 run_host(const char *path, struct ual_daemon_config config, const struct ual_ids *cores,
 	 const char *events, const struct listener_options *listen)
@@ -132,12 +152,15 @@ run_host(const char *path, struct ual_daemon_config config, const struct ual_ids
 	ual_doctor_warn_of_routes(pod, config.host.name, "");
 
 	struct ual_event_writer writer;
-	int status = cli_result(ual_event_writer_open(&writer, events, &error), &error);
+	int status = cli_result(prepare_control(&config, listen->tls, &error), &error);
 
+	if (status == CLI_DONE)
+		status = cli_result(ual_event_writer_open(&writer, events, &error), &error);
 	if (status == CLI_DONE) {
 		status = serve(&config, listen, &writer);
 		ual_event_writer_close(&writer);
 	}
+	ual_tls_free(config.tls);
 	ual_pod_free(pod);
 	return status;
 }
@@ -164,6 +187,9 @@ cmd_run(int argc, char **argv)
 		 .help = "what an idle worker does; default auto: spin if pinned, or else sleep"},
 		{"events", .string = &events, .value = "FILE",
 		 .help = "append every event to this file, as a line of JSON"},
+		{"tls", .string = &listen.tls, .value = "DIR",
+		 .help = "files from 'ualpod certs': for the host's 'control' address, or with "
+			 "--host all for the listeners"},
 		LISTENER_OPTIONS(&listen),
 		{0},
 	};

@@ -113,13 +113,15 @@ static int
 start_parts(struct ual_daemon *daemon, const struct ual_daemon_config *config,
 	    struct ual_error *error)
 {
+	const struct ual_control_config control = {config->socket_path, config->control_address,
+						   config->tls};
 	int ret = open_ports(daemon, error);
 
 	if (ret == 0)
 		log_start(daemon->host);
 	/* First, so that a second daemon for the same socket sends nothing. */
 	if (ret == 0)
-		ret = ual_control_start(daemon->host, config->socket_path, &daemon->control, error);
+		ret = ual_control_start(daemon->host, &control, &daemon->control, error);
 	for (unsigned int i = 0; i < daemon->host->worker_count && ret == 0; i++)
 		ret = ual_worker_start(daemon->host, i, daemon->nics, config->idle,
 				       &daemon->workers[i], error);

@@ -9,6 +9,7 @@
 #include "host/host.h"
 
 struct ual_daemon;
+struct ual_tls;
 
 /** What a worker does when it finds no work. */
 enum ual_idle_policy {
@@ -21,7 +22,9 @@ enum ual_idle_policy {
 struct ual_daemon_config {
 	/** The pod, which outlives the daemon; the host's name; and any cores to pin workers to. */
 	struct ual_host_config host;
-	const char *socket_path; /**< Of the control socket. */
+	const char *socket_path;     /**< Of the control socket. */
+	const char *control_address; /**< ADDRESS:PORT for the controller, or NULL. */
+	struct ual_tls *tls;         /**< The host's, for that address. It outlives the daemon. */
 	enum ual_idle_policy idle;
 };
 

@@ -91,20 +91,30 @@ lost(int fd, int code, struct ual_error *error)
 	return ual_error_set(error, -code, "cannot talk to the daemon: %s", strerror(code));
 }
 
-static int
-send_request(int fd, const char *method, json_t *params, struct ual_error *error)
+char *
+ual_control_format(const char *method, json_t *params, size_t *length)
 {
 	json_t *request = json_pack("{si ss so*}", "version", UAL_CONTROL_VERSION, "method", method,
 				    "params", params);
 	char *text = json_dumps(request, JSON_COMPACT);
-	size_t length, sent = 0;
-	int ret = 0;
 
 	json_decref(request);
+	if (text != NULL) {
+		*length = strlen(text);
+		text[(*length)++] = '\n';
+	}
+	return text;
+}
+
+static int
+send_request(int fd, const char *method, json_t *params, struct ual_error *error)
+{
+	size_t length, sent = 0;
+	char *text = ual_control_format(method, params, &length);
+	int ret = 0;
+
 	if (text == NULL)
 		return ual_error_set(error, -ENOMEM, "out of memory");
-	length = strlen(text);
-	text[length++] = '\n';
 	while (ret == 0 && sent < length) {
 		ssize_t count =
 			TEMP_FAILURE_RETRY(send(fd, text + sent, length - sent, MSG_NOSIGNAL));
@@ -178,11 +188,10 @@ receive_answer(int fd, struct answer *answer, struct ual_error *error)
 	return 0;
 }
 
-static int
-parse_answer(const struct answer *answer, unsigned int fd_count, json_t **result,
-	     struct ual_error *error)
+int
+ual_control_parse(const char *text, size_t length, json_t **result, struct ual_error *error)
 {
-	json_t *root = json_loadb(answer->text, answer->length, 0, NULL);
+	json_t *root = json_loadb(text, length, 0, NULL);
 	json_t *value = json_object_get(root, "result");
 	const char *message;
 	int code, ret = 0;
@@ -192,8 +201,6 @@ parse_answer(const struct answer *answer, unsigned int fd_count, json_t **result
 		ret = ual_error_set(error, -code, "%s", message);
 	else if (value == NULL)
 		ret = ual_error_set(error, -EPROTO, "what answered is not a ualpod daemon");
-	else if (answer->fd_count != fd_count)
-		ret = ual_error_set(error, -EMFILE, "too many open files; raise ulimit -n");
 	else if (result != NULL)
 		*result = json_incref(value);
 	json_decref(root);
@@ -210,7 +217,10 @@ ual_control_call_fds(int fd, const char *method, json_t *params, json_t **result
 	if (ret == 0)
 		ret = receive_answer(fd, &answer, error);
 	if (ret == 0)
-		ret = parse_answer(&answer, fd_count, result, error);
+		ret = ual_control_parse(answer.text, answer.length,
+					answer.fd_count == fd_count ? result : NULL, error);
+	if (ret == 0 && answer.fd_count != fd_count)
+		ret = ual_error_set(error, -EMFILE, "too many open files; raise ulimit -n");
 	for (unsigned int i = 0; i < answer.fd_count; i++) {
 		if (ret == 0 && i < fd_count)
 			fds[i] = answer.fds[i];

@@ -27,6 +27,12 @@ int ual_control_call(int fd, const char *method, json_t *params, json_t **result
 int ual_control_call_fds(int fd, const char *method, json_t *params, json_t **result, int *fds,
 			 unsigned int fd_count, struct ual_error *error);
 
+/** For other transports: a request's line, with no NUL, to free. NULL without memory. */
+char *ual_control_format(const char *method, json_t *params, size_t *length);
+
+/** Likewise: what ual_control_call() returns for this answer. */
+int ual_control_parse(const char *text, size_t length, json_t **result, struct ual_error *error);
+
 /** Connects, calls and disconnects. */
 int ual_control_request(const char *path, const char *method, json_t *params, json_t **result,
 			struct ual_error *error);

@@ -1,6 +1,7 @@
 #include "control/connection.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -22,6 +23,17 @@ ual_connection_create(int fd)
 	return connection;
 }
 
+struct ual_connection *
+ual_connection_create_tls(int fd, struct ual_tls_stream *stream)
+{
+	struct ual_connection *connection = malloc(sizeof(*connection));
+
+	if (connection != NULL)
+		*connection = (struct ual_connection){
+			.fd = fd, .tls = stream, .caller = {.administrator = true, .remote = true}};
+	return connection;
+}
+
 static void
 close_fds(struct ual_caller *caller)
 {
@@ -34,6 +46,7 @@ ual_connection_destroy(struct ual_connection *connection, struct ual_service *se
 {
 	ual_service_dismiss(service, &connection->caller);
 	close_fds(&connection->caller);
+	ual_tls_stream_destroy(connection->tls);
 	close(connection->fd);
 	free(connection->input);
 	free(connection->output);
@@ -64,7 +77,10 @@ receive(struct ual_connection *connection)
 	if (input == NULL)
 		return false;
 	connection->input = input;
-	count = recv(connection->fd, input + connection->input_bytes, room, 0);
+	if (connection->tls != NULL)
+		count = ual_tls_recv(connection->tls, input + connection->input_bytes, room);
+	else
+		count = recv(connection->fd, input + connection->input_bytes, room, 0);
 	if (count < 0)
 		return errno == EAGAIN || errno == EINTR;
 	if (count == 0) {
@@ -131,7 +147,10 @@ transmit(struct ual_connection *connection)
 		message.msg_control = &space;
 		message.msg_controllen = CMSG_SPACE(fd_bytes);
 	}
-	count = sendmsg(connection->fd, &message, MSG_NOSIGNAL);
+	if (connection->tls != NULL)
+		count = ual_tls_send(connection->tls, rest.iov_base, rest.iov_len);
+	else
+		count = sendmsg(connection->fd, &message, MSG_NOSIGNAL);
 	if (count < 0)
 		return errno == EAGAIN || errno == EINTR;
 	close_fds(caller);
@@ -151,6 +170,18 @@ has_work(const struct ual_connection *connection)
 	       connection->input_bytes == UAL_CONTROL_MAX_REQUEST;
 }
 
+static enum ual_connection_need
+next_need(const struct ual_connection *connection)
+{
+	const struct ual_tls_stream *tls = connection->tls;
+
+	if (tls != NULL && ual_tls_awaited(tls) != 0)
+		return ual_tls_awaited(tls) == POLLIN ? UAL_NEED_INPUT : UAL_NEED_OUTPUT;
+	if (has_work(connection) || (tls != NULL && ual_tls_has_input(tls)))
+		return UAL_NEED_OUTPUT;
+	return UAL_NEED_INPUT;
+}
+
 enum ual_connection_need
 ual_connection_step(struct ual_connection *connection, struct ual_service *service)
 {
@@ -160,5 +191,5 @@ ual_connection_step(struct ual_connection *connection, struct ual_service *servi
 		return UAL_NEED_CLOSE;
 	if (connection->output != NULL && !transmit(connection))
 		return UAL_NEED_CLOSE;
-	return has_work(connection) ? UAL_NEED_OUTPUT : UAL_NEED_INPUT;
+	return next_need(connection);
 }

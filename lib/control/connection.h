@@ -2,10 +2,12 @@
 #pragma once
 
 #include "control/service.h"
+#include "control/tls_stream.h"
 
 struct ual_connection {
 	LIST_ENTRY(ual_connection) link; /**< For whoever keeps the connection. */
 	int fd;
+	struct ual_tls_stream *tls; /**< NULL on the Unix socket. */
 	struct ual_caller caller;
 	char *input; /**< Both buffers exist only while they hold something. */
 	size_t input_bytes;
@@ -24,6 +26,9 @@ enum ual_connection_need {
 
 /** Takes over a non-blocking socket. Returns NULL without memory, leaving the socket open. */
 struct ual_connection *ual_connection_create(int fd);
+
+/** Likewise for the controller's socket and its stream, once the handshake is over. */
+struct ual_connection *ual_connection_create_tls(int fd, struct ual_tls_stream *stream);
 
 /** Reads or writes what it can, and answers at most one request, so that callers take turns. */
 enum ual_connection_need ual_connection_step(struct ual_connection *connection,

@@ -10,15 +10,18 @@
 
 #include "control/connection.h"
 #include "control/listener.h"
+#include "control/tls_listener.h"
 #include "util/clock.h"
 #include "util/log.h"
 
 #define MAX_CONNECTIONS 8192
+#define CONTROLLER_RESERVE 64 /* More, which local programs cannot take. */
 #define TICK_MS 10
 
 struct ual_control_server {
 	struct ual_service service;
 	struct ual_listener listener;
+	struct ual_tls_listener *tls_listener; /* NULL without a control address. */
 	LIST_HEAD(, ual_connection) connections;
 	unsigned int connection_count;
 	size_t unsent_bytes; /* The size of the answers that callers have not taken. */
@@ -28,7 +31,7 @@ struct ual_control_server {
 	pthread_t thread;
 };
 
-/* An event's pointer is a connection, the listener, or NULL to stop. */
+/* An event's pointer is a connection, a listener, or NULL to stop. */
 static int
 watch(const struct ual_control_server *server, int op, int fd, uint32_t events, void *ptr)
 {
@@ -56,6 +59,15 @@ disconnect(struct ual_control_server *server, struct ual_connection *connection)
 }
 
 static void
+add_connection(struct ual_control_server *server, struct ual_connection *connection)
+{
+	LIST_INSERT_HEAD(&server->connections, connection, link);
+	server->connection_count++;
+	if (watch(server, EPOLL_CTL_ADD, connection->fd, EPOLLIN, connection) < 0)
+		disconnect(server, connection);
+}
+
+static void
 accept_one(struct ual_control_server *server)
 {
 	struct ual_connection *connection;
@@ -68,14 +80,29 @@ accept_one(struct ual_control_server *server)
 		return;
 	}
 	connection = ual_connection_create(fd);
-	if (connection == NULL) {
+	if (connection != NULL)
+		add_connection(server, connection);
+	else
 		close(fd);
+}
+
+static void
+step_tls_listener(struct ual_control_server *server)
+{
+	struct ual_connection *connection = NULL;
+	int fd;
+	struct ual_tls_stream *stream = ual_tls_listener_step(server->tls_listener, &fd);
+
+	if (stream == NULL)
 		return;
+	if (server->connection_count < MAX_CONNECTIONS + CONTROLLER_RESERVE)
+		connection = ual_connection_create_tls(fd, stream);
+	if (connection != NULL) {
+		add_connection(server, connection);
+	} else {
+		ual_tls_stream_destroy(stream);
+		close(fd);
 	}
-	LIST_INSERT_HEAD(&server->connections, connection, link);
-	server->connection_count++;
-	if (watch(server, EPOLL_CTL_ADD, fd, EPOLLIN, connection) < 0)
-		disconnect(server, connection);
 }
 
 static void
@@ -114,6 +141,8 @@ run(void *arg)
 				return NULL;
 			if (events[i].data.ptr == &server->listener)
 				accept_one(server);
+			else if (events[i].data.ptr == server->tls_listener)
+				step_tls_listener(server);
 			else
 				serve(server, events[i].data.ptr);
 		}
@@ -143,14 +172,26 @@ start_thread(struct ual_control_server *server, struct ual_error *error)
 }
 
 static int
-set_up(struct ual_control_server *server, struct ual_host *host, const char *path,
-       struct ual_error *error)
+listen_for_controller(struct ual_control_server *server, const struct ual_control_config *config,
+		      struct ual_error *error)
+{
+	int ret = ual_tls_listener_open(config->tls, config->address, &server->tls_listener, error);
+
+	if (ret == 0 && watch(server, EPOLL_CTL_ADD, ual_tls_listener_fd(server->tls_listener),
+			      EPOLLIN, server->tls_listener) < 0)
+		return ual_error_errno(error, "cannot watch %s", config->address);
+	return ret;
+}
+
+static int
+set_up(struct ual_control_server *server, struct ual_host *host,
+       const struct ual_control_config *config, struct ual_error *error)
 {
 	int ret;
 
 	if (ual_service_init(&server->service, host) < 0)
 		return ual_error_set(error, -ENOMEM, "out of memory");
-	ret = ual_listener_open(&server->listener, path, error);
+	ret = ual_listener_open(&server->listener, config->path, error);
 	if (ret < 0)
 		return ret;
 	server->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
@@ -158,8 +199,10 @@ set_up(struct ual_control_server *server, struct ual_host *host, const char *pat
 	if (server->epoll_fd < 0 || server->stop_fd < 0 ||
 	    watch(server, EPOLL_CTL_ADD, server->stop_fd, EPOLLIN, NULL) < 0 ||
 	    watch(server, EPOLL_CTL_ADD, server->listener.fd, EPOLLIN, &server->listener) < 0)
-		return ual_error_errno(error, "cannot watch %s", path);
-	return start_thread(server, error);
+		return ual_error_errno(error, "cannot watch %s", config->path);
+	if (config->address != NULL)
+		ret = listen_for_controller(server, config, error);
+	return ret < 0 ? ret : start_thread(server, error);
 }
 
 static void
@@ -168,6 +211,7 @@ destroy(struct ual_control_server *server)
 	struct ual_connection *next;
 
 	ual_listener_close(&server->listener);
+	ual_tls_listener_close(server->tls_listener);
 	for (struct ual_connection *connection = LIST_FIRST(&server->connections);
 	     connection != NULL; connection = next) {
 		next = LIST_NEXT(connection, link);
@@ -182,8 +226,8 @@ destroy(struct ual_control_server *server)
 }
 
 int
-ual_control_start(struct ual_host *host, const char *path, struct ual_control_server **out,
-		  struct ual_error *error)
+ual_control_start(struct ual_host *host, const struct ual_control_config *config,
+		  struct ual_control_server **out, struct ual_error *error)
 {
 	struct ual_control_server *server = calloc(1, sizeof(*server));
 	int ret;
@@ -191,7 +235,7 @@ ual_control_start(struct ual_host *host, const char *path, struct ual_control_se
 	if (server == NULL)
 		return ual_error_set(error, -ENOMEM, "out of memory");
 	server->listener.fd = server->epoll_fd = server->stop_fd = -1;
-	ret = set_up(server, host, path, error);
+	ret = set_up(server, host, config, error);
 	if (ret < 0)
 		destroy(server);
 	else

@@ -11,6 +11,7 @@
 
 enum audience {
 	ANYONE,
+	LOCAL,
 	ATTACHED,
 	ADMINISTRATOR,
 };
@@ -66,7 +67,7 @@ static const struct method {
 	{"vpod.delete", ual_method_vpod_delete, ADMINISTRATOR, {"name", "dry_run"}},
 	{"vpod.add", ual_method_vpod_add, ADMINISTRATOR, {"name", "accelerators", "dry_run"}},
 	{"vpod.remove", ual_method_vpod_remove, ADMINISTRATOR, {"name", "accelerators", "dry_run"}},
-	{"attach", ual_method_attach, ANYONE, {"accelerator", "index", "queue_abi"}},
+	{"attach", ual_method_attach, LOCAL, {"accelerator", "index", "queue_abi"}},
 	{"detach", ual_method_detach, ATTACHED, {NULL}},
 	{"alloc", ual_method_alloc, ATTACHED, {"bytes", "staging"}},
 	{"alloc_at", ual_method_alloc_at, ATTACHED, {"addr", "bytes"}},
@@ -94,6 +95,9 @@ invoke(struct ual_call *call, const struct method *method)
 
 	if (method->audience == ADMINISTRATOR && !call->caller->administrator)
 		ual_call_fail(call, -EPERM, "only root and the daemon's own user may use %s",
+			      method->name);
+	if ((method->audience == LOCAL || method->audience == ATTACHED) && call->caller->remote)
+		ual_call_fail(call, -EPERM, "%s is only for programs on the daemon's own machine",
 			      method->name);
 	if (method->audience == ATTACHED && call->caller->evicted)
 		ual_call_fail(

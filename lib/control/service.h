@@ -24,9 +24,10 @@ struct ual_service {
 	uint64_t drained_planes; /**< A bit for each. */
 };
 
-/** What the service knows of one connection. It starts as zeros, but for `administrator`. */
+/** What the service knows of one connection. It starts as zeros, but for the first two. */
 struct ual_caller {
 	bool administrator;
+	bool remote;  /**< The controller, which can map no memory and so have no session. */
 	bool evicted; /**< A change of virtual pods has ended its session. */
 	struct ual_session *session;
 	LIST_ENTRY(ual_caller) link; /**< While it has one. */

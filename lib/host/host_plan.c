@@ -27,9 +27,6 @@ unsupported_setting(const struct planner *p)
 	for (unsigned int i = 0; i < pod->vpod_count; i++)
 		if (pod->vpods[i].security != UAL_SECURITY_OFF)
 			return "security";
-	for (unsigned int i = 0; i < pod->host_count; i++)
-		if (pod->hosts[i].control != NULL && is_here(p, &pod->hosts[i]))
-			return "control";
 	return NULL;
 }
 

@@ -1,0 +1,96 @@
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cli.h"
+#include "commands.h"
+#include "control/tls_issue.h"
+#include "util/json.h"
+#include "util/log.h"
+
+/* The first holder is the authority. */
+static void
+print_report(const char *directory, const json_t *holders)
+{
+	const json_t *holder;
+	size_t i;
+
+	printf("In %s:\n", directory);
+	json_array_foreach(holders, i, holder) {
+		const char *host = json_string_value(json_object_get(holder, "host"));
+
+		printf("  %-4s  until %s  %s, %s: ",
+		       json_is_true(json_object_get(holder, "new")) ? "new" : "kept",
+		       ual_json_text(holder, "expires"), ual_json_text(holder, "certificate"),
+		       ual_json_text(holder, "key"));
+		if (i == 0)
+			puts("the certificate to every machine, the key to none");
+		else if (host == NULL)
+			puts("to the controller's machine");
+		else
+			printf("to host %s\n", host);
+	}
+	puts("Put each machine's three files in one directory, and give that to --tls.");
+}
+
+static int
+make_certificates(const char *path, struct ual_tls_order order, bool json)
+{
+	struct ual_error error;
+	struct ual_pod *pod = ual_pod_load(path, &error);
+	json_t *holders = NULL;
+	int status;
+
+	if (pod == NULL)
+		return cli_fail(CLI_USAGE, "%s", error.message);
+	order.pod = pod;
+	status = cli_result(ual_tls_issue(&order, &holders, &error), &error);
+	for (unsigned int i = 0; status == CLI_DONE && i < pod->host_count; i++)
+		if (pod->hosts[i].control == NULL && !pod->hosts[i].external)
+			ual_log(UAL_LOG_INFO,
+				"host %s has no 'control' address, so it needs no certificate",
+				pod->hosts[i].name);
+	if (status == CLI_DONE && json)
+		status = cli_print_json(json_pack("{sO}", "certificates", holders));
+	else if (status == CLI_DONE)
+		print_report(order.directory, holders);
+	json_decref(holders);
+	ual_pod_free(pod);
+	return status;
+}
+
+int
+cmd_certs(int argc, char **argv)
+{
+	struct ual_tls_order order = {0};
+	struct cli_strings names = {0};
+	uint64_t days = UAL_TLS_DEFAULT_DAYS;
+	const char *path = NULL;
+	bool json = false;
+	const struct cli_option options[] = {
+		{"POD", .string = &path, .operand = true, .required = true, .help = "the pod file"},
+		{"DIR", .string = &order.directory, .operand = true, .required = true,
+		 .help = "the directory for the files, which is made if need be"},
+		{"name", .strings = &names, .value = "NAME",
+		 .help = "a DNS name or IP address of the controller besides the loopback's, for "
+			 "HTTPS and gNMI; may be repeated"},
+		{"days", .number = &days, .min = 1, .max = UAL_TLS_AUTHORITY_DAYS,
+		 .help = "how long new certificates last; default 825"},
+		{"json", .flag = &json, .help = "list the files as JSON"},
+		{0},
+	};
+	const struct cli_usage usage = {
+		"Makes a pod's authority, and a certificate and key for the controller and for\n"
+		"each host that has a 'control' address. It never changes a file, so run it again\n"
+		"after adding a host.",
+		"ualpod certs pod.yaml certs --name controller.example.org",
+	};
+	int status = cli_parse(argc, argv, &usage, options);
+
+	order.names = names.item;
+	order.name_count = names.count;
+	order.days = (unsigned int)days;
+	if (status == CLI_CONTINUE)
+		status = make_certificates(path, order, json);
+	free(names.item);
+	return status;
+}
