@@ -20,6 +20,7 @@ libpcap = dependency('libpcap')
 libfec = cc.find_library('fec', has_headers: 'fec.h')
 openssl = dependency('openssl', version: '>= 3')
 microhttpd = dependency('libmicrohttpd')
+gnmi_deps = [dependency('libnghttp2'), dependency('libprotobuf-c'), dependency('libyang')]
 libm = cc.find_library('m')
 
 subdir('lib')

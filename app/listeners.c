@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "control/tls.h"
+#include "mgmt/gnmi/gnmi.h"
 #include "mgmt/http.h"
 #include "mgmt/metrics.h"
 #include "mgmt/snapshot.h"
@@ -16,6 +17,7 @@ struct listeners {
 	struct ual_api *api; /* The snapshot, which every front end shares. */
 	struct ual_access *access;
 	struct ual_http *http;
+	struct ual_gnmi *gnmi;
 	char certificate[PATH_MAX];
 	char key[PATH_MAX];
 };
@@ -45,6 +47,29 @@ start_http(struct listeners *self, const struct listener_options *options, struc
 }
 
 static int
+start_gnmi(struct listeners *self, const struct listener_options *options, struct ual_api *source,
+	   struct ual_error *error)
+{
+	const struct ual_gnmi_config config = {
+		.address = options->gnmi,
+		.certificate = options->tls != NULL ? self->certificate : NULL,
+		.key = self->key,
+		.access = self->access,
+		.snapshot = self->api,
+		.source = source,
+	};
+	int ret = ual_gnmi_start(&config, &self->gnmi, error);
+
+	if (ret == 0) {
+		const struct ual_access_socket *socket = ual_gnmi_socket(self->gnmi);
+
+		ual_log(UAL_LOG_INFO, "serving %s://%s", socket->tls ? "gnmis" : "gnmi",
+			socket->name);
+	}
+	return ret;
+}
+
+static int
 start(struct listeners *self, const struct listener_options *options, struct ual_api *api,
       struct ual_error *error)
 {
@@ -52,7 +77,8 @@ start(struct listeners *self, const struct listener_options *options, struct ual
 	if (self->api == NULL)
 		return ual_error_set(error, -ENOMEM, "out of memory");
 	if (options->tls != NULL) {
-		snprintf(self->certificate, PATH_MAX, "%s/" UAL_TLS_CONTROLLER_CERTIFICATE, options->tls);
+		snprintf(self->certificate, PATH_MAX, "%s/" UAL_TLS_CONTROLLER_CERTIFICATE,
+			 options->tls);
 		snprintf(self->key, PATH_MAX, "%s/" UAL_TLS_CONTROLLER_KEY, options->tls);
 	}
 
@@ -60,6 +86,8 @@ start(struct listeners *self, const struct listener_options *options, struct ual
 
 	if (ret == 0 && options->http != NULL)
 		ret = start_http(self, options, error);
+	if (ret == 0 && options->gnmi != NULL)
+		ret = start_gnmi(self, options, api, error);
 	return ret;
 }
 
@@ -86,6 +114,7 @@ listeners_stop(struct listeners *listeners)
 {
 	if (listeners == NULL)
 		return;
+	ual_gnmi_stop(listeners->gnmi);
 	ual_http_stop(listeners->http);
 	ual_access_destroy(listeners->access);
 	if (listeners->api != NULL)

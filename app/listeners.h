@@ -7,6 +7,7 @@
 
 struct listener_options {
 	const char *http;
+	const char *gnmi;
 	const char *tls; /**< The command's own --tls, which has other uses too. */
 	const char *credentials;
 };
@@ -16,6 +17,8 @@ struct listener_options {
 #define LISTENER_OPTIONS(options) \
 	{"http", .string = &(options)->http, .value = "[ADDRESS:]PORT", \
 	 .help = "serve the live page, /metrics and /redfish/v1; default address: loopback"}, \
+	{"gnmi", .string = &(options)->gnmi, .value = "[ADDRESS:]PORT", \
+	 .help = "serve gNMI; default address: loopback"}, \
 	{"credentials", .string = &(options)->credentials, .value = "FILE", \
 	 .help = "lines of USER:PASSWORD, for those who may make changes over a listener"}
 /* clang-format on */
@@ -25,7 +28,7 @@ struct listeners;
 static inline bool
 listeners_wanted(const struct listener_options *options)
 {
-	return options->http != NULL;
+	return options->http != NULL || options->gnmi != NULL;
 }
 
 /** Starts those that were asked for, if any, and logs their addresses. `api` must outlive them. */

@@ -7,4 +7,5 @@ lib_sources += files(
   'snapshot.c',
 )
 
+subdir('gnmi')
 subdir('web')

@@ -16,6 +16,8 @@ smoke_tests = [
   'doctor',
   'faults',
   'events',
+  'gnmi',
+  'gnmi_limits',
   'hop',
   'interop',
   'kernel_ports',

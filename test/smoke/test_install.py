@@ -133,6 +133,10 @@ def test_the_example_builds_with_pkg_config(tree, ualpod):
     tree.check_hello(ualpod)
 
 
+def test_the_yang_model_is_installed(tree):
+    assert "virtual-pod*" in run("yanglint", "-f", "tree", tree.find("ualpod/ualpod.yang"))
+
+
 def test_the_man_page_has_every_command_and_option(tree, helps):
     page = gzip.decompress(tree.find("man1/ualpod.1.gz").read_bytes()).decode().replace("\\-", "-")
     common, *sections = page.split("\n.SS ")
