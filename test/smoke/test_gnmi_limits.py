@@ -5,19 +5,31 @@ import os
 import random
 import socket
 import struct
+import sys
 
 import grpc
 import pytest
 
 import management
 from gnmi_client import Client, path, pb, refusal
-from harness import TIMEOUT, wait_for
+from harness import ROOT, TIMEOUT, wait_for
 from management import ADMIN
+from testbed import Testbed
 
 POD = "hosts: {a: {switch_planes: [0], accelerators: 0-1}}"
 DRAINED = "/pod/planes/plane[plane=0]/drained"
 DATA, HEADERS, RST_STREAM, SETTINGS, PING, WINDOW_UPDATE = 0, 1, 3, 4, 6, 8
 END_STREAM, END_HEADERS = 1, 4
+
+READ_FROM_AFAR = """
+import pathlib, sys
+from gnmi_client import Client, management, refusal
+with Client(sys.argv[1], pathlib.Path(sys.argv[2]).read_bytes()) as client:
+    print(refusal(client.capabilities), refusal(client.get, "/"), sep="\\n")
+    with client.subscribe("/") as stream:
+        print(refusal(stream.sync))
+    print(client.get("/pod/pod-id", auth=management.ADMIN))
+"""
 
 
 @pytest.fixture
@@ -94,6 +106,44 @@ def test_without_credentials_the_server_is_read_only(ualpod):
     with Client.of(ualpod.start(POD, "all", "--gnmi", "0")) as client:
         assert client.get("/pod/pod-id") == 1
         assert refusal(client.set).startswith("PERMISSION_DENIED: this server is read-only")
+
+
+@pytest.fixture
+def certificates(ualpod):
+    directory = ualpod.path("certs")
+    ualpod.run("certs", ualpod.file(POD), directory)
+    return directory
+
+
+def test_tls_on_loopback(ualpod, certificates):
+    daemon = management.start(ualpod, POD, "--gnmi", "https://0", "--tls", certificates,
+                              listeners=[])
+    address = management.address(daemon, "gnmis")
+    with Client(address, (certificates / "ca.pem").read_bytes()) as client:
+        assert client.set(update={DRAINED: False}).response
+        with client.subscribe("/", mode="ONCE") as stream:  # Several TLS records.
+            assert stream.sync()["/pod/pod-id"] == 1
+    with Client(address) as plain:
+        assert refusal(plain.capabilities).startswith("UNAVAILABLE")
+
+
+def test_another_address_needs_tls_and_credentials_even_to_read(ualpod, certificates):
+    with contextlib.closing(Testbed()) as bed:
+        inside = {"prefix": bed.hub.prefix}
+        bed.hub.ip("link set lo up")
+        listener = "--gnmi", "0.0.0.0:0"
+        tls, users = ("--tls", certificates), ("--credentials", management.credentials(ualpod))
+        for half in tls, users:
+            assert "needs --tls and --credentials" in ualpod.run(
+                "run", ualpod.file(POD), "--host", "all", "--socket", ualpod.path("sock"),
+                *listener, *half, status=2, **inside).stderr
+        daemon = ualpod.start(POD, "all", *listener, *tls, *users, **inside)
+        address = management.address(daemon, "gnmis").replace("0.0.0.0", "127.0.0.1")
+        answers = ualpod.run("-B", "-c", READ_FROM_AFAR, address, certificates / "ca.pem",
+                             program=sys.executable, cwd=ROOT / "test/smoke", **inside).stdout
+        assert [line.split(":")[0] for line in answers.splitlines()] == [
+            *["UNAUTHENTICATED"] * 3, "1"]
+        daemon.stop()
 
 
 def test_requests_that_are_too_large_or_malformed_are_refused(client):
