@@ -23,8 +23,9 @@ enum {
 struct holder {
 	struct ual_tls_pair pair;
 	X509 *certificate;
-	EVP_PKEY *key; /* NULL if it is yet to be made, or has been moved to its machine. */
-	bool issued;
+	EVP_PKEY *key; /* NULL if it has been moved to its machine. */
+	bool new_certificate;
+	bool new_key;
 };
 
 struct issue {
@@ -42,29 +43,65 @@ exists(const char *path)
 	return lstat(path, &status) == 0 || errno != ENOENT;
 }
 
+/* In memory. A key that is there is used, so a run also finishes what a broken one began. */
+static int
+sign(struct issue *issue, struct holder *holder)
+{
+	const struct holder *authority = &issue->holders[AUTHORITY];
+	const struct ual_tls_order *order = issue->order;
+
+	holder->new_certificate = true;
+	holder->new_key = holder->key == NULL;
+	if (holder->new_key)
+		holder->key = EVP_EC_gen("P-256");
+	if (holder->key != NULL)
+		holder->certificate = ual_tls_make_certificate(&(struct ual_tls_form){
+			.role = holder->pair.role,
+			.host = holder->pair.host,
+			.key = holder->key,
+			.days = holder == authority ? UAL_TLS_AUTHORITY_DAYS : order->days,
+			.names = order->names,
+			.name_count = order->name_count,
+			.authority = authority->certificate,
+			.authority_key = authority->key,
+		});
+	if (holder->certificate == NULL)
+		return ual_error_set(issue->error, -EIO, "cannot make %s: %s",
+				     holder->pair.certificate, ual_tls_reason());
+	return 0;
+}
+
+/* Reads a holder's files, and makes in memory what is missing. */
 static int
 add_holder(struct issue *issue, const char *role, const char *host)
 {
-	X509 *authority = issue->holders[AUTHORITY].certificate;
+	const struct holder *authority = &issue->holders[AUTHORITY];
 	struct holder *holder = &issue->holders[issue->count++];
 	struct ual_tls_pair *pair = &holder->pair;
 	int ret = ual_tls_name_pair(pair, issue->order->directory, role, host, issue->error);
 
 	if (ret == 0 && exists(pair->certificate)) {
-		if (authority == NULL && holder != &issue->holders[AUTHORITY])
+		if (authority->new_key)
 			return ual_error_set(issue->error, -EINVAL,
 					     "%s is there, but its authority's %s is not; put that "
 					     "back, or start again in a new directory",
 					     pair->certificate, UAL_TLS_AUTHORITY);
-		ret = ual_tls_read_certificate(pair, authority, &holder->certificate, issue->error);
+		ret = ual_tls_read_certificate(pair, authority->certificate, &holder->certificate,
+					       issue->error);
 	}
 	if (ret == 0 && exists(pair->key))
 		ret = ual_tls_read_key(pair, holder->certificate, &holder->key, issue->error);
-	return ret;
+	if (ret < 0 || holder->certificate != NULL)
+		return ret;
+	if (holder != authority && authority->key == NULL)
+		return ual_error_set(issue->error, -EINVAL,
+				     "cannot make %s without the authority's key, %s",
+				     pair->certificate, authority->pair.key);
+	return sign(issue, holder);
 }
 
 static int
-read_holders(struct issue *issue)
+add_holders(struct issue *issue)
 {
 	const struct ual_pod *pod = issue->order->pod;
 	int ret = add_holder(issue, UAL_TLS_ROLE_AUTHORITY, NULL);
@@ -78,25 +115,16 @@ read_holders(struct issue *issue)
 }
 
 static int
-check_order_can_be_met(const struct issue *issue)
+check_names(const struct issue *issue)
 {
-	const struct holder *authority = &issue->holders[AUTHORITY];
 	const struct holder *controller = &issue->holders[CONTROLLER];
 
-	for (unsigned int i = 0; controller->certificate != NULL && i < issue->order->name_count;
-	     i++)
+	for (unsigned int i = 0; i < issue->order->name_count; i++)
 		if (!ual_tls_has_name(controller->certificate, issue->order->names[i]))
 			return ual_error_set(issue->error, -EINVAL,
 					     "%s does not have the name %s; remove that file, and "
 					     "run this again with every --name",
 					     controller->pair.certificate, issue->order->names[i]);
-	for (unsigned int i = CONTROLLER; i < issue->count; i++)
-		if (issue->holders[i].certificate == NULL && authority->certificate != NULL &&
-		    authority->key == NULL)
-			return ual_error_set(issue->error, -EINVAL,
-					     "cannot make %s without the authority's key, %s",
-					     issue->holders[i].pair.certificate,
-					     authority->pair.key);
 	return 0;
 }
 
@@ -126,37 +154,16 @@ write_file(const char *path, const X509 *certificate, const EVP_PKEY *key, struc
 	return ret;
 }
 
-/* The key is written first, and one that is there is used, so the next run ends a broken one. */
 static int
-issue_to(struct issue *issue, struct holder *holder)
+write_new_files(const struct holder *holder, struct ual_error *error)
 {
-	const struct holder *authority = &issue->holders[AUTHORITY];
-	const struct ual_tls_order *order = issue->order;
-	bool new_key = holder->key == NULL;
 	int ret = 0;
 
-	if (new_key)
-		holder->key = EVP_EC_gen("P-256");
-	if (holder->key != NULL)
-		holder->certificate = ual_tls_make_certificate(&(struct ual_tls_form){
-			.role = holder->pair.role,
-			.host = holder->pair.host,
-			.key = holder->key,
-			.days = holder == authority ? UAL_TLS_AUTHORITY_DAYS : order->days,
-			.names = order->names,
-			.name_count = order->name_count,
-			.authority = authority->certificate,
-			.authority_key = authority->key,
-		});
-	if (holder->certificate == NULL)
-		return ual_error_set(issue->error, -EIO, "cannot make %s: %s",
-				     holder->pair.certificate, ual_tls_reason());
-	holder->issued = true;
-	if (new_key)
-		ret = write_file(holder->pair.key, NULL, holder->key, issue->error);
-	return ret < 0 ? ret
-		       : write_file(holder->pair.certificate, holder->certificate, NULL,
-				    issue->error);
+	if (holder->new_key)
+		ret = write_file(holder->pair.key, NULL, holder->key, error);
+	if (ret == 0 && holder->new_certificate)
+		ret = write_file(holder->pair.certificate, holder->certificate, NULL, error);
+	return ret;
 }
 
 static json_t *
@@ -173,7 +180,7 @@ report_on(const struct issue *issue)
 					pair->host, "certificate", basename(pair->certificate),
 					"key", basename(pair->key), "expires",
 					ual_tls_date(X509_get0_notAfter(holder->certificate)).text,
-					"new", holder->issued));
+					"new", holder->new_certificate));
 	}
 	return list;
 }
@@ -202,12 +209,11 @@ fill_directory(struct issue *issue, json_t **report)
 
 	if (fd < 0)
 		return fd;
-	ret = read_holders(issue);
+	ret = add_holders(issue);
 	if (ret == 0)
-		ret = check_order_can_be_met(issue);
+		ret = check_names(issue);
 	for (unsigned int i = 0; ret == 0 && i < issue->count; i++)
-		if (issue->holders[i].certificate == NULL)
-			ret = issue_to(issue, &issue->holders[i]);
+		ret = write_new_files(&issue->holders[i], issue->error);
 	fsync(fd);
 	close(fd);
 	if (ret == 0)

@@ -242,7 +242,7 @@ open_socket(struct ual_tls_listener *listener, const char *address, struct ual_e
 			break;
 	}
 	ual_resolver_fini(&resolver);
-	return ual_min(ret, 0);
+	return ret < 0 ? ret : 0;
 }
 
 int

@@ -5,6 +5,7 @@ smoke_tests = [
   'bench',
   'bench_coll',
   'capture',
+  'certs',
   'check',
   'cli',
   'compare',
@@ -33,6 +34,7 @@ smoke_tests = [
   'scale',
   'standby',
   'tenants',
+  'tls',
   'top',
   'transfer',
   'web',
@@ -62,6 +64,7 @@ endif
 add_driver = executable('add_driver', 'add_driver.c', dependencies: lib_ual)
 reduce_driver = executable('reduce_driver', 'reduce_driver.c', dependencies: lib_ual)
 checked_load = executable('checked_load', 'checked_load.c', dependencies: lib_ual)
+host_driver = executable('host_driver', 'host_driver.c', dependencies: lib_ual)
 plane_load = executable('plane_load', 'plane_load.c', dependencies: libualpod_dep)
 plane_steps = executable('plane_steps', 'plane_steps.c', dependencies: libualpod_dep)
 odd_port = shared_module('odd_port', 'odd_port.c',
@@ -76,7 +79,7 @@ foreach name : smoke_tests
       files('test_@0@.py'.format(name))],
     env: {'UALPOD': ualpod.full_path(), 'PYTEST_DISABLE_PLUGIN_AUTOLOAD': '1'},
     depends: [ualpod, example_hello, add_driver, checked_load, reduce_driver, odd_port, man_pages,
-      plane_load, plane_steps, samples, example_simulator],
+      host_driver, plane_load, plane_steps, samples, example_simulator],
     suite: 'smoke', timeout: 600)
 endforeach
 

@@ -172,3 +172,33 @@ def test_the_manual_names_every_counter(daemon):
     status = daemon.json("status")
     assert set(re.findall(r"^\| `(\w+)`", (ROOT / "doc/counters.md").read_text(), re.M)) == \
         {*status["links"][0]["counters"], *status["ports"][0]["counters"]}
+
+
+def request(daemon, method, **params):
+    with connect(daemon) as client, client.makefile() as answers:
+        client.sendall(json.dumps({"version": 1, "method": method, "params": params}).encode()
+                       + b"\n")
+        return json.loads(answers.readline())
+
+
+def test_pod_show_is_what_check_prints(daemon, ualpod):
+    assert request(daemon, "pod.show")["result"] == ualpod.json("check", ualpod.file(POD))
+
+
+def test_link_reset_bounces_one_link(ualpod):
+    daemon = ualpod.start(POD)
+
+    def downs():
+        return {(link["plane"], link["accelerator"], link["end"]): link["counters"]["link_downs"]
+                for link in daemon.wait_links()["links"]}
+
+    before = downs()
+    for wrong in ({"accelerator": 3, "plane": 0}, {"accelerator": 0, "plane": 2}, {"plane": 0},
+                  {"accelerator": 0}):
+        assert request(daemon, "link.reset", **wrong)["error"]["name"] == "EINVAL"
+    assert request(daemon, "link.reset", accelerator=2, plane=1)["result"] == \
+        {"accelerator": 2, "plane": 1}
+    assert {end for end, count in downs().items() if count != before[end]} == \
+        {(1, 2, "switch"), (1, 2, "accelerator")}
+    daemon.run("put", "--as", 2, "--peer", 0, "--addr", 0, "-", input="x" * 16384)
+    assert daemon.run("get", "--peer", 0, "--addr", 0, "--bytes", 16384).stdout == "x" * 16384
