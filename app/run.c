@@ -187,6 +187,8 @@ cmd_run(int argc, char **argv)
 		 .help = "what an idle worker does; default auto: spin if pinned, or else sleep"},
 		{"events", .string = &events, .value = "FILE",
 		 .help = "append every event to this file, as a line of JSON"},
+		{"telemetry", .flag = &config.telemetry,
+		 .help = "serve the counters on DPDK's telemetry socket, whose path is logged"},
 		{"tls", .string = &listen.tls, .value = "DIR",
 		 .help = "files from 'ualpod certs': for the host's 'control' address, or with "
 			 "--host all for the listeners"},

@@ -12,6 +12,7 @@
 #include "eal.h"
 #include "host/events.h"
 #include "host/mailbox.h"
+#include "telemetry.h"
 #include "worker.h"
 
 #define MONITOR_PERIOD (50 * UAL_MS)
@@ -68,7 +69,7 @@ stop_monitoring(void *arg)
 }
 
 static int
-open_ports(struct ual_daemon *daemon, struct ual_error *error)
+open_ports(struct ual_daemon *daemon, bool telemetry, struct ual_error *error)
 {
 	struct ual_host *host = daemon->host;
 	uint64_t memory = 0;
@@ -84,7 +85,7 @@ open_ports(struct ual_daemon *daemon, struct ual_error *error)
 		memory += ual_nic_memory(&host->nics[i]);
 	}
 
-	int ret = ual_eal_start(host, memory, error);
+	int ret = ual_eal_start(host, memory, telemetry, error);
 
 	for (unsigned int i = 0; i < host->nic_count && ret == 0; i++)
 		ret = ual_nic_open(&daemon->nics[i], error);
@@ -115,7 +116,7 @@ start_parts(struct ual_daemon *daemon, const struct ual_daemon_config *config,
 {
 	const struct ual_control_config control = {config->socket_path, config->control_address,
 						   config->tls};
-	int ret = open_ports(daemon, error);
+	int ret = open_ports(daemon, config->telemetry, error);
 
 	if (ret == 0)
 		log_start(daemon->host);
@@ -125,6 +126,8 @@ start_parts(struct ual_daemon *daemon, const struct ual_daemon_config *config,
 	for (unsigned int i = 0; i < daemon->host->worker_count && ret == 0; i++)
 		ret = ual_worker_start(daemon->host, i, daemon->nics, config->idle,
 				       &daemon->workers[i], error);
+	if (ret == 0 && config->telemetry)
+		ret = ual_telemetry_start(config->socket_path, error);
 	return ret == 0 ? start_monitor(daemon, error) : ret;
 }
 
@@ -193,14 +196,15 @@ ual_daemon_host(const struct ual_daemon *daemon)
 }
 
 /*
- * DPDK itself is left running. It has made no files, and rte_eal_cleanup() would unmap its memory
- * while its interrupt thread may still be answering a memif peer.
+ * DPDK itself is left running. It removes its telemetry sockets at exit, and rte_eal_cleanup()
+ * would unmap its memory while its interrupt thread may still be answering a memif peer.
  */
 void
 ual_daemon_stop(struct ual_daemon *daemon)
 {
 	if (daemon == NULL)
 		return;
+	ual_telemetry_stop();
 	if (daemon->monitoring)
 		ual_mailbox_close(daemon->monitor, daemon->monitor_thread, stop_monitoring, daemon);
 	for (size_t i = 0; i < UAL_DIM(daemon->workers); i++)

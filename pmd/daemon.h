@@ -25,6 +25,7 @@ struct ual_daemon_config {
 	const char *socket_path;     /**< Of the control socket. */
 	const char *control_address; /**< ADDRESS:PORT for the controller, or NULL. */
 	struct ual_tls *tls;         /**< The host's, for that address. It outlives the daemon. */
+	bool telemetry;              /**< Open DPDK's telemetry socket. */
 	enum ual_idle_policy idle;
 };
 

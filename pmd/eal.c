@@ -1,10 +1,13 @@
 #include "eal.h"
 
+#include <ctype.h>
 #include <errno.h>
+#include <limits.h>
 #include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <rte_eal.h>
@@ -14,6 +17,7 @@
 
 #include "host/port_memory.h"
 #include "pci.h"
+#include "pod/pod.h"
 #include "util/log.h"
 
 #define MAX_ARGS (16 + RTE_MAX_ETHPORTS)
@@ -106,10 +110,43 @@ add_pci_args(const struct ual_host *host, struct ual_error *error)
 	return count;
 }
 
+/*
+ * Makes the directory that DPDK will choose for this prefix. If DPDK failed to, it would put the
+ * telemetry socket straight into /tmp, without a word.
+ */
+static int
+make_runtime_directory(const char *prefix, struct ual_error *error)
+{
+	const char *base = getenv("RUNTIME_DIRECTORY");
+	char path[PATH_MAX];
+
+	if (base == NULL)
+		base = getuid() == 0 ? "/var/run" : getenv("XDG_RUNTIME_DIR");
+	for (int depth = 0; depth < 2; depth++) {
+		snprintf(path, sizeof(path), "%s/dpdk/%s", base != NULL ? base : "/tmp",
+			 depth != 0 ? prefix : "");
+		if (mkdir(path, 0700) < 0 && errno != EEXIST)
+			return ual_error_errno(error, "cannot make %s for DPDK's telemetry", path);
+	}
+	return 0;
+}
+
+static int
+add_telemetry_args(const struct ual_host *host, struct ual_error *error)
+{
+	char prefix[128];
+
+	snprintf(prefix, sizeof(prefix), "ualpod-%u-%s", host->pod->pod_id, host->name);
+	for (char *c = prefix; *c != '\0'; c++)
+		if (!isalnum((unsigned char)*c) && *c != '-' && *c != '.')
+			*c = '_';
+	add_arg("--file-prefix=%s", prefix);
+	return make_runtime_directory(prefix, error);
+}
+
 static void
 add_common_args(void)
 {
-	add_arg("--no-telemetry");
 	add_arg("--log-level=*:%s", ual_log_level() == UAL_LOG_DEBUG ? "info" : "error");
 	add_lcore_arg();
 	/* On Hyper-V this driver would otherwise take every interface that it can find. */
@@ -118,10 +155,14 @@ add_common_args(void)
 }
 
 static int
-build_args(const struct ual_host *host, uint64_t memory, struct ual_error *error)
+build_args(const struct ual_host *host, uint64_t memory, bool telemetry, struct ual_error *error)
 {
 	add_arg("ualpod");
 	add_common_args();
+	if (!telemetry)
+		add_arg("--no-telemetry");
+	else if (add_telemetry_args(host, error) < 0)
+		return -EIO;
 
 	int pci_ports = add_pci_args(host, error);
 
@@ -145,7 +186,7 @@ build_args(const struct ual_host *host, uint64_t memory, struct ual_error *error
 }
 
 int
-ual_eal_start(const struct ual_host *host, uint64_t memory, struct ual_error *error)
+ual_eal_start(const struct ual_host *host, uint64_t memory, bool telemetry, struct ual_error *error)
 {
 	static char *argv[MAX_ARGS]; /* EAL rearranges it. */
 	unsigned int ports = 0;
@@ -160,7 +201,7 @@ ual_eal_start(const struct ual_host *host, uint64_t memory, struct ual_error *er
 				     "or fewer memif peers",
 				     host->name, ports, RTE_MAX_ETHPORTS);
 
-	int pci_ports = build_args(host, memory, error);
+	int pci_ports = build_args(host, memory, telemetry, error);
 
 	if (pci_ports < 0)
 		return pci_ports;

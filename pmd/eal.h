@@ -7,7 +7,8 @@
  * Once in a process. DPDK's own threads get the caller's CPU affinity. Probes the host's PCI ports
  * and no other device. `memory` is the bytes of buffers that will be needed.
  */
-int ual_eal_start(const struct ual_host *host, uint64_t memory, struct ual_error *error);
+int ual_eal_start(const struct ual_host *host, uint64_t memory, bool telemetry,
+		  struct ual_error *error);
 
 /** Forgets what DPDK has logged, before a step whose failure ual_eal_error() may describe. */
 void ual_eal_clear_log(void);

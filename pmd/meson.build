@@ -20,6 +20,7 @@ pmd_sources = files(
   'nic_steer.c',
   'pci.c',
   'private_pod.c',
+  'telemetry.c',
   'worker.c',
 )
 

@@ -33,6 +33,7 @@ smoke_tests = [
   'run',
   'scale',
   'standby',
+  'telemetry',
   'tenants',
   'tls',
   'top',
