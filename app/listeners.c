@@ -9,6 +9,7 @@
 #include "mgmt/gnmi/gnmi.h"
 #include "mgmt/http.h"
 #include "mgmt/metrics.h"
+#include "mgmt/redfish/redfish.h"
 #include "mgmt/snapshot.h"
 #include "mgmt/web/web.h"
 #include "util/log.h"
@@ -16,6 +17,7 @@
 struct listeners {
 	struct ual_api *api; /* The snapshot, which every front end shares. */
 	struct ual_access *access;
+	struct ual_redfish *redfish;
 	struct ual_http *http;
 	struct ual_gnmi *gnmi;
 	char certificate[PATH_MAX];
@@ -28,6 +30,7 @@ start_http(struct listeners *self, const struct listener_options *options, struc
 	struct ual_http_route routes[8] = {0};
 	unsigned int count = 0;
 
+	routes[count++] = ual_redfish_route(self->redfish);
 	routes[count++] = ual_web_route(self->api);
 	routes[count++] = ual_metrics_route(self->api);
 
@@ -84,7 +87,12 @@ start(struct listeners *self, const struct listener_options *options, struct ual
 
 	int ret = ual_access_create(options->credentials, &self->access, error);
 
-	if (ret == 0 && options->http != NULL)
+	if (ret < 0)
+		return ret;
+	self->redfish = ual_redfish_create(self->api, api, self->access);
+	if (self->redfish == NULL)
+		return ual_error_set(error, -ENOMEM, "out of memory");
+	if (options->http != NULL)
 		ret = start_http(self, options, error);
 	if (ret == 0 && options->gnmi != NULL)
 		ret = start_gnmi(self, options, api, error);
@@ -116,6 +124,7 @@ listeners_stop(struct listeners *listeners)
 		return;
 	ual_gnmi_stop(listeners->gnmi);
 	ual_http_stop(listeners->http);
+	ual_redfish_destroy(listeners->redfish);
 	ual_access_destroy(listeners->access);
 	if (listeners->api != NULL)
 		listeners->api->destroy(listeners->api);

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "util/log.h"
+
 #define CLIENTS 256
 
 struct user {
@@ -215,5 +217,18 @@ ual_access_login(struct ual_access *access, const struct sockaddr *client, const
 	else if (!right)
 		record->failures = failures;
 	pthread_mutex_unlock(&access->lock);
+	if (ret == -EACCES)
+		ual_log(UAL_LOG_WARNING, "wrong credentials from %s, for user '%.*s'",
+			ual_access_client_name(client).text, UAL_ACCESS_MAX_NAME,
+			user != NULL ? user : "");
 	return ret;
+}
+
+const char *
+ual_access_refusal(const struct ual_access *access, int code)
+{
+	if (code == -EAGAIN)
+		return "too many wrong passwords";
+	return ual_access_has_users(access) ? "wrong user or password"
+					    : "there are no users; start with --credentials";
 }

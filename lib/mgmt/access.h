@@ -30,6 +30,15 @@ bool ual_access_admit(struct ual_access *access, const struct sockaddr *client, 
 int ual_access_login(struct ual_access *access, const struct sockaddr *client, const char *user,
 		     const char *password, uint64_t now);
 
+/** What to tell a client whose login returned `code`. */
+const char *ual_access_refusal(const struct ual_access *access, int code);
+
+/** A client's address as text, without its port. */
+struct ual_access_name {
+	char text[INET6_ADDRSTRLEN];
+};
+struct ual_access_name ual_access_client_name(const struct sockaddr *client);
+
 /** Compares in a time that does not depend on where the two differ. */
 bool ual_access_same_secret(const char *secret, const char *guess);
 

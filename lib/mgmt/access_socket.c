@@ -58,19 +58,27 @@ is_loopback(const union address *address)
 	return ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
 }
 
+struct ual_access_name
+ual_access_client_name(const struct sockaddr *client)
+{
+	const void *host = &((const struct sockaddr_in *)client)->sin_addr;
+	struct ual_access_name name = {""};
+
+	if (client->sa_family == AF_INET6)
+		host = &((const struct sockaddr_in6 *)client)->sin6_addr;
+	inet_ntop(client->sa_family, host, name.text, sizeof(name.text));
+	return name;
+}
+
 static void
 format(const union address *address, char *text, size_t room)
 {
-	char host[INET6_ADDRSTRLEN];
+	struct ual_access_name host = ual_access_client_name(&address->any);
 
 	if (address->any.sa_family == AF_INET6)
-		snprintf(text, room, "[%s]:%u",
-			 inet_ntop(AF_INET6, &address->v6.sin6_addr, host, sizeof(host)),
-			 ntohs(address->v6.sin6_port));
+		snprintf(text, room, "[%s]:%u", host.text, ntohs(address->v6.sin6_port));
 	else
-		snprintf(text, room, "%s:%u",
-			 inet_ntop(AF_INET, &address->v4.sin_addr, host, sizeof(host)),
-			 ntohs(address->v4.sin_port));
+		snprintf(text, room, "%s:%u", host.text, ntohs(address->v4.sin_port));
 }
 
 /* Returns the socket, and fills in the port if it was 0. */

@@ -12,7 +12,8 @@
 
 #define UAL_HTTP_MAX_CONNECTIONS 256
 #define UAL_HTTP_MAX_CLIENT_CONNECTIONS 64
-#define UAL_HTTP_IDLE_SECONDS 10
+#define UAL_HTTP_REQUEST_SECONDS 10 /**< To send a whole request, or to stay silent. */
+#define UAL_HTTP_REPLY_SECONDS 60   /**< To take a whole reply. */
 
 struct ual_http;
 
@@ -59,6 +60,9 @@ const char *ual_http_url(const struct ual_http *http);
 /** A header of the request, or a parameter of its query; NULL if it has none. */
 const char *ual_http_header(const struct ual_http_request *request, const char *name);
 const char *ual_http_query(const struct ual_http_request *request, const char *name);
+
+/** The name of the query's first parameter that starts with '$', as OData's do, or NULL. */
+const char *ual_http_query_option(const struct ual_http_request *request);
 
 /** Copies the body. `type` may be NULL if there is none. */
 void ual_http_reply(struct ual_http_request *request, unsigned int status, const char *type,

@@ -8,7 +8,7 @@ unit_tests = {
   'control': files('control/test_service.c'),
   'dl': files('dl/test_batch.c', 'dl/test_flit.c', 'dl/test_message.c', 'dl/test_vectors.c'),
   'host': files('host/test_allocator.c', 'host/test_host.c', 'host/test_mailbox.c'),
-  'mgmt': files('mgmt/test_snapshot.c'),
+  'mgmt': files('mgmt/test_access.c', 'mgmt/test_snapshot.c'),
   'phy': files('phy/test_fec.c'),
   'pod': files('pod/test_errors.c', 'pod/test_pod.c'),
   'tl': files('tl/test_packer.c', 'tl/test_usual.c', 'tl/test_vectors.c'),

@@ -1,0 +1,106 @@
+/* A resource's Status, from its host's admission, its plane's state and its links. */
+#include "mgmt/redfish/call.h"
+
+static bool
+says(const json_t *object, const char *key, const char *text)
+{
+	return strcmp(ual_json_text(object, key), text) == 0;
+}
+
+static bool
+fits(int wanted, const json_t *link, const char *key)
+{
+	return wanted == UAL_RF_ANY || wanted == (int)ual_json_number(link, key);
+}
+
+bool
+ual_rf_names_link(const struct ual_rf_call *call, const json_t *link)
+{
+	return fits(call->plane, link, "plane") && fits(call->accelerator, link, "accelerator") &&
+	       (call->host == NULL || says(link, "end", "switch") == call->at_switch);
+}
+
+/* The entry of one of the status's lists whose `key` has the value, which is released. */
+static const json_t *
+entry_of(struct ual_rf_call *call, const char *list, const char *key, json_t *value)
+{
+	const json_t *entries = json_object_get(ual_rf_status(call), list);
+	const json_t *found = NULL;
+
+	for (size_t i = 0; i < json_array_size(entries) && found == NULL; i++)
+		if (json_equal(json_object_get(json_array_get(entries, i), key), value))
+			found = json_array_get(entries, i);
+	json_decref(value);
+	return found;
+}
+
+static json_t *
+status_of(const char *state, const char *health, const char *reason)
+{
+	json_t *status = json_pack("{ss? ss?}", "State", state, "Health", health);
+
+	if (reason != NULL && reason[0] != '\0')
+		json_object_set_new(status, "Conditions",
+				    json_pack("[{ss ss ss}]", "MessageId",
+					      UAL_RF_MESSAGES "GeneralError", "Message", reason,
+					      "Severity", health));
+	return status;
+}
+
+/* Why a link is not as it should be, or "". */
+static const char *
+trouble(const json_t *link)
+{
+	if (!says(link, "state", "up"))
+		return ual_json_text(link, "reason");
+	if (json_array_size(json_object_get(link, "modes")) != 0)
+		return "the port waits for recovery; see ualpod recover";
+	return ual_json_text(link, "warning");
+}
+
+static json_t *
+status_of_links(struct ual_rf_call *call)
+{
+	const json_t *links = json_object_get(ual_rf_status(call), "links"), *link;
+	const json_t *plane = entry_of(call, "plane_states", "plane", json_integer(call->plane));
+	bool drained = says(plane, "state", "draining") || says(plane, "state", "drained");
+	const char *reason = "";
+	bool any_up = false;
+	size_t index;
+
+	json_array_foreach(links, index, link) {
+		if (!ual_rf_names_link(call, link))
+			continue;
+		any_up |= says(link, "state", "up");
+		if (reason[0] == '\0')
+			reason = trouble(link);
+	}
+	return status_of(drained ? "Quiesced" : "Enabled",
+			 !any_up             ? "Critical"
+			 : reason[0] != '\0' ? "Warning"
+					     : "OK",
+			 reason);
+}
+
+json_t *
+ual_rf_health(struct ual_rf_call *call)
+{
+	if (call->host == NULL)
+		return status_of_links(call);
+
+	const json_t *planned =
+		json_object_get(json_object_get(ual_rf_pod(call), "hosts"), call->host);
+	const json_t *host = entry_of(call, "hosts", "name", json_string(call->host));
+	const json_t *accelerator =
+		entry_of(call, "accelerators", "id", json_integer(call->accelerator));
+
+	if (json_is_true(json_object_get(planned, "external")) || says(host, "state", "unmanaged"))
+		return status_of(NULL, NULL, NULL);
+	if (host != NULL && !says(host, "state", "admitted"))
+		return status_of("UnavailableOffline", "Critical", ual_json_text(host, "reason"));
+	if (call->plane == UAL_RF_ANY && call->accelerator == UAL_RF_ANY)
+		return status_of("Enabled", "OK", NULL);
+	if (call->plane == UAL_RF_ANY && json_is_false(json_object_get(accelerator, "healthy")))
+		return status_of("Enabled", "Critical", ual_json_text(accelerator, "reason"));
+	return status_of_links(call);
+}

@@ -1,0 +1,200 @@
+/* Each end of a link as a Port, with its PortMetrics and its Reset action. */
+#include "mgmt/redfish/call.h"
+
+#define RESET "Port.Reset"
+#define RESET_TYPE "ForceRestart"
+
+json_t *
+ual_rf_processor_port_link(struct ual_rf_call *call, int accelerator, int plane)
+{
+	const char *host = ual_rf_host_of(call, "accelerators", accelerator);
+
+	if (host == NULL)
+		return NULL;
+	return ual_rf_link(UAL_RF_SYSTEMS "/%s/Processors/%d/Ports/%d", ual_rf_id(host).text,
+			   accelerator, plane);
+}
+
+/* The accelerator that a direct link joins to this one, or -1. */
+static int
+direct_peer(struct ual_rf_call *call, int accelerator)
+{
+	const json_t *pairs = json_object_get(ual_rf_pod(call), "direct"), *pair;
+	size_t index;
+
+	json_array_foreach(pairs, index, pair)
+		for (size_t end = 0; end < 2; end++)
+			if (json_integer_value(json_array_get(pair, end)) == accelerator)
+				return (int)json_integer_value(json_array_get(pair, 1 - end));
+	return -1;
+}
+
+json_t *
+ual_rf_partner_port_link(struct ual_rf_call *call, int accelerator, int plane)
+{
+	int peer = direct_peer(call, accelerator);
+
+	if (peer >= 0)
+		return ual_rf_processor_port_link(call, peer, plane);
+	return ual_rf_link(UAL_RF_SWITCHES "/%d/Ports/%d", plane, accelerator);
+}
+
+/* NULL if the port's host does not report. */
+static const json_t *
+find_link(const struct ual_rf_call *call, const json_t *status)
+{
+	const json_t *links = json_object_get(status, "links"), *link;
+	size_t index;
+
+	json_array_foreach(links, index, link)
+		if (ual_rf_names_link(call, link))
+			return link;
+	return NULL;
+}
+
+static json_t *
+get_ports(struct ual_rf_call *call)
+{
+	json_t *ids = call->at_switch ? ual_rf_all(call, "accelerators")
+				      : ual_rf_keep(call, json_array());
+
+	for (int i = 0; !call->at_switch && i < (int)ual_json_number(ual_rf_pod(call), "planes");
+	     i++)
+		json_array_append_new(ids, json_integer(i));
+	return ual_rf_collection("Ports", ual_rf_links_to(call->uri, ids));
+}
+
+static const char *
+link_status(const json_t *link)
+{
+	static const char *const names[][2] = {
+		{"up", "LinkUp"}, {"starting", "Starting"}, {"nop", "Training"}};
+
+	for (size_t i = 0; i < UAL_DIM(names); i++)
+		if (strcmp(ual_json_text(link, "state"), names[i][0]) == 0)
+			return names[i][1];
+	return link != NULL ? "LinkDown" : NULL;
+}
+
+/* No daemon runs UALinkSec, and a switch has one queue for each egress and class. */
+static json_t *
+ualink_properties(struct ual_rf_call *call)
+{
+	const json_t *timeouts = json_object_get(ual_rf_pod(call), "timeouts");
+	json_t *out = json_pack("{ss sb}", "Generation", "UALink200G", "AuthenticationModeEnabled",
+				false);
+	uint64_t ns;
+
+	if (call->at_switch)
+		json_object_set_new(out, "NonStrictOrderingModeEnabled", json_false());
+	else if (ual_parse_duration(ual_json_text(timeouts, "transaction"), &ns, NULL) == 0)
+		json_object_set_new(out, "UPLIWatchdogTimerMicroseconds",
+				    json_integer((json_int_t)(ns / UAL_US)));
+	return out;
+}
+
+static json_t *
+port_links(struct ual_rf_call *call)
+{
+	int id = call->accelerator;
+	json_t *partner = call->at_switch ? ual_rf_processor_port_link(call, id, call->plane)
+					  : ual_rf_partner_port_link(call, id, call->plane);
+	json_t *links = ual_rf_set_links(json_object(), "AssociatedEndpoints",
+					 json_pack("[o]", ual_rf_link(UAL_RF_ENDPOINTS "/%d", id)));
+
+	if (call->at_switch || direct_peer(call, id) >= 0)
+		return ual_rf_set_links(links, "ConnectedPorts", json_pack("[o]", partner));
+	ual_rf_set_links(links, "ConnectedSwitches",
+			 json_pack("[o]", ual_rf_link(UAL_RF_SWITCHES "/%d", call->plane)));
+	return ual_rf_set_links(links, "ConnectedSwitchPorts", json_pack("[o]", partner));
+}
+
+static json_t *
+get_port(struct ual_rf_call *call)
+{
+	const json_t *link = find_link(call, ual_rf_status(call));
+	int id = call->at_switch ? call->accelerator : call->plane;
+	json_t *actions = json_pack("{s{so s[s]}}", "#" RESET, "target",
+				    json_sprintf("%s/Actions/" RESET, call->uri),
+				    "ResetType@Redfish.AllowableValues", RESET_TYPE);
+
+	return json_pack("{so so ss ss ss* so so* so so so}", "Id", json_sprintf("%d", id), "Name",
+			 json_sprintf("Port %d", id), "PortProtocol", "UALink", "PortType",
+			 "BidirectionalPort", "LinkStatus", link_status(link), "Status",
+			 ual_rf_health(call), "UALink",
+			 link != NULL ? ualink_properties(call) : NULL, "Metrics",
+			 ual_rf_link("%s/Metrics", call->uri), "Links", port_links(call), "Actions",
+			 actions);
+}
+
+static json_t *
+get_metrics(struct ual_rf_call *call)
+{
+	static const struct {
+		bool networking;
+		const char *property;
+		const char *counters[5]; /* Their sum. */
+	} metrics[] = {
+		{false, "RXBytes", {"rx_bytes"}},
+		{false, "TXBytes", {"tx_bytes"}},
+		{false,
+		 "RXErrors",
+		 {"crc_errors", "illegal_headers", "malformed_flits", "tl_errors"}},
+		{false, "TXErrors", {"replays"}},
+		{true, "RXFrames", {"rx_frames"}},
+		{true, "TXFrames", {"tx_frames"}},
+		{true, "RXDiscards", {"stale_frames", "late_frames", "second_claimant"}},
+	};
+	const json_t *link = find_link(call, ual_rf_read(call, "status", NULL));
+	const json_t *counters = json_object_get(link, "counters");
+	json_t *out =
+		json_pack("{ss ss s{}}", "Id", "Metrics", "Name", "Port metrics", "Networking");
+
+	for (size_t i = 0; i < UAL_DIM(metrics); i++) {
+		uint64_t sum = 0;
+
+		for (const char *const *name = metrics[i].counters; *name != NULL; name++)
+			sum += ual_json_number(counters, *name);
+		json_object_set_new(metrics[i].networking ? json_object_get(out, "Networking")
+							  : out,
+				    metrics[i].property,
+				    counters != NULL ? json_integer((json_int_t)sum) : json_null());
+	}
+	return out;
+}
+
+static void
+post_reset(struct ual_rf_call *call)
+{
+	const json_t *value;
+	const char *name;
+
+	json_object_foreach(call->body, name, value) {
+		if (strcmp(name, "ResetType") != 0)
+			ual_rf_fail(call, UAL_RF_ACTION_PARAMETER_UNKNOWN, UAL_RF_ARGS(RESET, name),
+				    RESET " has no parameter '%s'", name);
+		else if (strcmp(ual_json_text(call->body, name), RESET_TYPE) != 0)
+			ual_rf_fail(call, UAL_RF_ACTION_PARAMETER_VALUE, UAL_RF_ARGS(name, RESET),
+				    "ResetType must be " RESET_TYPE);
+	}
+	if (ual_rf_change(
+		    call, "link.reset",
+		    json_pack("{si si}", "accelerator", call->accelerator, "plane", call->plane)))
+		ual_rf_reply_done(call);
+}
+
+/* The resources of the ports at `uri`. The finders of its segments follow. */
+/* clang-format off */
+#define PORT(uri, ...) \
+	{uri, {__VA_ARGS__}, "PortCollection", .get = get_ports}, \
+	{uri "/*", {__VA_ARGS__}, "Port.v1_18_0", .get = get_port}, \
+	{uri "/*/Metrics", {__VA_ARGS__}, "PortMetrics.v1_8_1", .get = get_metrics}, \
+	{uri "/*/Actions/" RESET, {__VA_ARGS__}, .post = post_reset}
+/* clang-format on */
+
+const struct ual_rf_resource ual_rf_ports[] = {
+	PORT(UAL_RF_SWITCHES "/*/Ports", ual_rf_find_switch, ual_rf_find_accelerator),
+	PORT(UAL_RF_SYSTEMS "/*/Processors/*/Ports", ual_rf_find_host, ual_rf_find_accelerator,
+	     ual_rf_find_plane),
+	{0},
+};

@@ -1,0 +1,237 @@
+/* Virtual pods as Zones. */
+#include <inttypes.h>
+#include <isa-l/crc64.h>
+#include <stdio.h>
+
+#include "mgmt/redfish/call.h"
+
+#define SCHEMA "Zone.v1_6_3"
+#define ZONE_TYPE "ZoneOfEndpoints"
+#define MEMBERS "Links/Endpoints"
+
+static json_t *
+get_zones(struct ual_rf_call *call)
+{
+	const json_t *vpods = ual_rf_vpods(call), *vpod;
+	json_t *links = json_array();
+	size_t index;
+
+	json_array_foreach(vpods, index, vpod)
+		json_array_append_new(links,
+				      ual_rf_link(UAL_RF_ZONES "/%s",
+						  ual_rf_id(ual_json_text(vpod, "name")).text));
+	return ual_rf_collection("Virtual pods", links);
+}
+
+static bool
+find_zone(struct ual_rf_call *call, const char *segment)
+{
+	const json_t *vpods = ual_rf_vpods(call), *vpod;
+	size_t index;
+
+	json_array_foreach(vpods, index, vpod) {
+		if (strcmp(ual_rf_id(ual_json_text(vpod, "name")).text, segment) == 0) {
+			call->vpod = vpod;
+			return true;
+		}
+	}
+	return false;
+}
+
+/* Weak, since it follows the members alone: a link that comes up does not spoil an If-Match. */
+static json_t *
+etag_of(const json_t *members)
+{
+	uint64_t hash = 0;
+
+	for (size_t i = 0; i < json_array_size(members); i++) {
+		json_int_t id = json_integer_value(json_array_get(members, i));
+
+		hash = crc64_ecma_refl(hash, (const uint8_t *)&id, sizeof(id));
+	}
+	return json_sprintf("W/\"%016" PRIx64 "\"", hash);
+}
+
+static json_t *
+get_zone(struct ual_rf_call *call)
+{
+	const json_t *members = json_object_get(call->vpod, "accelerators");
+	const char *name = ual_json_text(call->vpod, "name");
+	bool ready = json_is_true(json_object_get(call->vpod, "ready"));
+	json_t *links = ual_rf_set_links(json_object(), "Endpoints",
+					 ual_rf_links_to(UAL_RF_ENDPOINTS, members));
+
+	ual_rf_set_links(links, "InvolvedSwitches",
+			 ual_rf_links_to(UAL_RF_SWITCHES, ual_rf_all(call, "switch_planes")));
+	return json_pack("{so ss ss ss sb s{ss ss} so}", "@odata.etag", etag_of(members), "Id",
+			 ual_rf_id(name).text, "Name", name, "ZoneType", ZONE_TYPE,
+			 "DefaultRoutingEnabled", true, "Status", "State", "Enabled", "Health",
+			 ready ? "OK" : "Warning", "Links", links);
+}
+
+/* The accelerator of an endpoint that is free to be in the call's zone; or else -1, and a reply. */
+static int
+read_endpoint(struct ual_rf_call *call, const json_t *link)
+{
+	static const char parent[] = UAL_RF_ENDPOINTS "/";
+	const char *uri = ual_json_text(link, "@odata.id");
+	int id = strncmp(uri, parent, strlen(parent)) == 0 ? ual_rf_number(uri + strlen(parent))
+							   : -1;
+	const json_t *vpod = ual_rf_vpod_of(call, id);
+	char zone[UAL_RF_MAX_URI];
+
+	if (ual_rf_host_of(call, "accelerators", id) == NULL) {
+		ual_rf_fail(call, UAL_RF_PROPERTY_VALUE, UAL_RF_ARGS(MEMBERS),
+			    "there is no endpoint '%s'; each is like {\"@odata.id\": \"%s0\"}", uri,
+			    parent);
+		return -1;
+	}
+	if (vpod == NULL || vpod == call->vpod)
+		return id;
+	snprintf(zone, sizeof(zone), UAL_RF_ZONES "/%s",
+		 ual_rf_id(ual_json_text(vpod, "name")).text);
+	ual_rf_fail(call, UAL_RF_PROPERTY_CONFLICT, UAL_RF_ARGS(MEMBERS, uri, zone),
+		    "endpoint %d is in zone '%s'; remove it from there first", id,
+		    ual_json_text(vpod, "name"));
+	return -1;
+}
+
+/* The IDs that the body asks for; or else NULL, and a reply. `shown` is the zone as it is. */
+static json_t *
+read_members(struct ual_rf_call *call, const json_t *shown)
+{
+	const json_t *links = json_object_get(call->body, "Links");
+	const json_t *given = json_object_get(links, "Endpoints"), *link;
+	const json_t *present = json_object_get(json_object_get(shown, "Links"), "Endpoints");
+	json_t *ids = ual_rf_keep(call, json_array());
+	size_t index;
+
+	ual_rf_check_members(call, links, json_object_get(shown, "Links"),
+			     UAL_RF_ARGS("Endpoints"));
+	if (given == NULL)
+		ual_rf_fail(call, UAL_RF_PROPERTY_MISSING, UAL_RF_ARGS(MEMBERS),
+			    MEMBERS " is missing");
+	json_array_foreach(given, index, link) {
+		/* In an array that is patched, null removes an element and {} keeps it. */
+		if (json_is_object(link) && json_object_size(link) == 0)
+			link = json_array_get(present, index);
+		if (json_is_null(link) || call->replied != 0)
+			continue;
+
+		int id = read_endpoint(call, link);
+
+		if (ual_rf_has(ids, id))
+			ual_rf_fail(call, UAL_RF_PROPERTY_VALUE, UAL_RF_ARGS(MEMBERS),
+				    MEMBERS " has endpoint %d twice", id);
+		json_array_append_new(ids, json_integer(id));
+	}
+	if (json_array_size(ids) == 0)
+		ual_rf_fail(call, UAL_RF_PROPERTY_VALUE, UAL_RF_ARGS(MEMBERS),
+			    MEMBERS " must be a list of at least one endpoint");
+	return call->replied == 0 ? ids : NULL;
+}
+
+static json_t *
+params_for(const char *name, json_t *ids)
+{
+	return json_pack("{ss sO}", "name", name, "accelerators", ids);
+}
+
+/* Somebody else may have deleted it already. */
+static bool
+find_again(struct ual_rf_call *call, const char *name)
+{
+	return find_zone(call, ual_rf_id(name).text) ||
+	       ual_rf_fail(call, UAL_RF_UNAVAILABLE, NULL, "zone '%s' was changed, and is now gone",
+			   name);
+}
+
+static void
+post_zone(struct ual_rf_call *call)
+{
+	const json_t *fixed = ual_rf_keep(
+		call, json_pack("{ss sb}", "ZoneType", ZONE_TYPE, "DefaultRoutingEnabled", true));
+	const char *name = ual_rf_required_text(call, "Name");
+
+	if (name == NULL ||
+	    !ual_rf_check_members(call, call->body, fixed, UAL_RF_ARGS("Name", "Links")))
+		return;
+	if (strlen(name) <= UAL_POD_MAX_NAME && find_zone(call, ual_rf_id(name).text)) {
+		ual_rf_fail(call, UAL_RF_ALREADY_EXISTS, UAL_RF_ARGS("Zone", "Name", name),
+			    "zone '%s' exists already", name);
+		return;
+	}
+
+	json_t *ids = read_members(call, NULL);
+
+	if (ids != NULL && ual_rf_change(call, "vpod.create", params_for(name, ids)) &&
+	    find_again(call, name))
+		ual_rf_reply_created(call, ual_rf_id(name).text, SCHEMA, get_zone(call));
+}
+
+static json_t *
+difference(struct ual_rf_call *call, const json_t *all, const json_t *unwanted)
+{
+	json_t *rest = ual_rf_keep(call, json_array());
+	json_t *id;
+	size_t index;
+
+	json_array_foreach(all, index, id)
+		if (!ual_rf_has(unwanted, json_integer_value(id)))
+			json_array_append(rest, id);
+	return rest;
+}
+
+/* Joining comes first: a virtual pod is never empty, and only joining can be undone unharmed. */
+static bool
+set_members(struct ual_rf_call *call, const char *name, const json_t *wanted)
+{
+	const json_t *present = json_object_get(call->vpod, "accelerators");
+	json_t *joining = difference(call, wanted, present);
+	json_t *leaving = difference(call, present, wanted);
+
+	if (json_array_size(joining) != 0 &&
+	    !ual_rf_change(call, "vpod.add", params_for(name, joining)))
+		return false;
+	if (json_array_size(leaving) == 0 ||
+	    ual_rf_change(call, "vpod.remove", params_for(name, leaving)))
+		return true;
+	if (json_array_size(joining) != 0)
+		ual_api_call(call->service->snapshot, "vpod.remove", params_for(name, joining),
+			     NULL, NULL);
+	return false;
+}
+
+static void
+patch_zone(struct ual_rf_call *call)
+{
+	const json_t *shown = ual_rf_keep(call, get_zone(call));
+	const char *name = ual_json_text(call->vpod, "name");
+
+	if (!ual_rf_check_members(call, call->body, shown, UAL_RF_ARGS("Links")))
+		return;
+
+	const json_t *wanted = read_members(call, shown);
+
+	if (wanted != NULL && set_members(call, name, wanted) && find_again(call, name))
+		ual_rf_reply(call, MHD_HTTP_OK, SCHEMA, get_zone(call));
+}
+
+static void
+delete_zone(struct ual_rf_call *call)
+{
+	if (ual_rf_change(call, "vpod.delete",
+			  json_pack("{ss}", "name", ual_json_text(call->vpod, "name"))))
+		ual_rf_reply_done(call);
+}
+
+const struct ual_rf_resource ual_rf_zones[] = {
+	{UAL_RF_ZONES, .schema = "ZoneCollection", .get = get_zones, .post = post_zone},
+	{UAL_RF_ZONES "/*",
+	 {find_zone},
+	 SCHEMA,
+	 .get = get_zone,
+	 .patch = patch_zone,
+	 .delete = delete_zone},
+	{0},
+};
