@@ -19,13 +19,13 @@ static const char *
 follow(const char *device, const char *link, char target[PATH_MAX])
 {
 	char path[PATH_MAX + 32];
+	char found[PATH_MAX] = "";
 
 	snprintf(path, sizeof(path), "%s/%s", device, link);
-
-	ssize_t length = readlink(path, target, PATH_MAX - 1);
-
-	target[length < 0 ? 0 : length] = '\0';
-	return strrchr(target, '/') != NULL ? strrchr(target, '/') + 1 : target;
+	if (readlink(path, found, sizeof(found) - 1) < 0)
+		return "";
+	snprintf(target, PATH_MAX, "%s", basename(found));
+	return target;
 }
 
 static int
