@@ -92,13 +92,14 @@ class Connection(socket.socket):
         self.wait(PING)
 
 
-def test_a_set_needs_credentials_and_reading_on_loopback_does_not(client):
+def test_a_set_needs_credentials_and_reading_on_loopback_does_not(daemon, client):
     change = {DRAINED: False}
     assert client.get(DRAINED) is False and client.set(update=change).response
+    assert "gNMI: admin at 127.0.0.1: Set" in daemon.log()
     assert refusal(client.set, update=change, auth=None).startswith("UNAUTHENTICATED: give")
     for wrong in (ADMIN[0], "guess"), ("nobody", ADMIN[1]), ADMIN[:1]:
         assert refusal(client.set, update=change, auth=wrong).startswith("UNAUTHENTICATED: wrong")
-    wait_for(lambda: "too many failed logins" in refusal(client.capabilities, ("a", "b")),
+    wait_for(lambda: "too many wrong passwords" in refusal(client.capabilities, ("a", "b")),
              "the limit on failed logins")
 
 

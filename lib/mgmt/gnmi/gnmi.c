@@ -151,11 +151,11 @@ authenticate(struct ual_grpc_call *call, bool changes)
 	}
 	status = ual_access_login(access, call->peer, call->username, call->password,
 				  ual_clock_now());
-	if (status == -EAGAIN)
-		ual_grpc_fail(call, UAL_GRPC_RESOURCE_EXHAUSTED,
-			      "too many failed logins; try again later");
-	else if (status < 0)
-		ual_grpc_fail(call, UAL_GRPC_UNAUTHENTICATED, "wrong user name or password");
+	if (status < 0)
+		ual_grpc_fail(call,
+			      status == -EAGAIN ? UAL_GRPC_RESOURCE_EXHAUSTED
+						: UAL_GRPC_UNAUTHENTICATED,
+			      "%s", ual_access_refusal(access, status));
 }
 
 static void

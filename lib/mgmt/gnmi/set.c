@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "mgmt/gnmi/internal.h"
+#include "util/log.h"
 
 static json_t *
 unsigned_to_json(uint64_t number)
@@ -155,6 +156,11 @@ ual_gnmi_set(struct ual_grpc_call *call, const ProtobufCMessage *message)
 		config = validate(call, candidate);
 	if (config != NULL)
 		ual_gnmi_commit(call, view, config);
+	if (!call->finished)
+		ual_log(UAL_LOG_INFO,
+			"gNMI: %s at %s: Set, with %zu deletes, %zu replaces and %zu updates",
+			call->username, ual_access_client_name(call->peer).text, request->n_delete_,
+			request->n_replace, request->n_update);
 	ual_gnmi_view_forget(gnmi);
 	head.prefix = request->prefix;
 	head.timestamp = ual_gnmi_timestamp();
