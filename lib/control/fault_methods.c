@@ -26,17 +26,12 @@ read_links(struct ual_call *call, struct request *request)
 {
 	const struct ual_host *host = call->service->host;
 	struct ual_pod_fault *fault = &request->fault;
-	uint16_t every[UAL_POD_MAX_PLANES];
 	unsigned int links;
 
-	for (unsigned int plane = 0; plane < host->pod_planes; plane++)
-		every[plane] = plane;
 	*fault = (struct ual_pod_fault){
 		.accelerators = ual_param_subset(call, "accelerators", &host->pod->accelerators,
 						 request->accelerators),
-		.planes =
-			ual_param_subset(call, "planes", &(struct ual_ids){every, host->pod_planes},
-					 request->planes),
+		.planes = ual_param_planes(call, "planes", host->pod, request->planes),
 		.direction = read_direction(call),
 	};
 	links = ual_faults_links(&call->service->faults, fault);

@@ -19,6 +19,15 @@ struct ual_call {
 /** Fails the call, unless it has failed already. Returns its status. */
 int ual_call_fail(struct ual_call *call, int code, const char *format, ...) ual_printf_like(3, 4);
 
+/** Fails the call unless the API has this method, for this caller and with these parameters. */
+int ual_call_check(struct ual_call *call, const char *method);
+
+typedef void ual_invoke_fn(struct ual_call *call, const char *method);
+
+/** As ual_service_answer(), for whoever else serves the API: `run` carries out the request. */
+char *ual_call_answer(struct ual_call *call, const char *request, size_t length,
+		      ual_invoke_fn *run);
+
 /* A wrong parameter fails the call, so a method reads all of them and then looks at `status`. */
 
 bool ual_param_given(const struct ual_call *call, const char *name);
@@ -32,6 +41,10 @@ bool ual_param_flag(struct ual_call *call, const char *name, bool otherwise);
 struct ual_ids ual_param_subset(struct ual_call *call, const char *name, const struct ual_ids *all,
 				uint16_t *room);
 
+/** Likewise, some of the pod's planes. */
+struct ual_ids ual_param_planes(struct ual_call *call, const char *name, const struct ual_pod *pod,
+				uint16_t *room);
+
 /** The local accelerator that the required parameter `accelerator` names, or NULL. */
 struct ual_device *ual_param_device(struct ual_call *call);
 
@@ -39,6 +52,10 @@ struct ual_device *ual_param_device(struct ual_call *call);
 void ual_method_capture_start(struct ual_call *call);
 void ual_method_capture_stop(struct ual_call *call);
 void ual_method_capture_status(struct ual_call *call);
+
+/* configure_methods.c */
+void ual_method_pod_configure(struct ual_call *call);
+void ual_method_apply(struct ual_call *call);
 
 /* device_methods.c */
 void ual_method_attach(struct ual_call *call);
@@ -76,6 +93,9 @@ void ual_method_recover(struct ual_call *call);
 void ual_method_plane_list(struct ual_call *call);
 void ual_method_plane_drain(struct ual_call *call);
 void ual_method_plane_restore(struct ual_call *call);
+
+/** Drains a plane or restores it, whatever the state of the others. */
+void ual_plane_set_drained(struct ual_service *service, unsigned int plane, bool drained);
 
 /** A new array with each plane's state; NULL without memory. */
 json_t *ual_planes_to_json(const struct ual_service *service);

@@ -79,6 +79,16 @@ ual_param_subset(struct ual_call *call, const char *name, const struct ual_ids *
 	return (struct ual_ids){room, count};
 }
 
+struct ual_ids
+ual_param_planes(struct ual_call *call, const char *name, const struct ual_pod *pod, uint16_t *room)
+{
+	uint16_t every[UAL_POD_MAX_PLANES];
+
+	for (unsigned int plane = 0; plane < pod->planes; plane++)
+		every[plane] = plane;
+	return ual_param_subset(call, name, &(struct ual_ids){every, pod->planes}, room);
+}
+
 struct ual_device *
 ual_param_device(struct ual_call *call)
 {

@@ -104,30 +104,35 @@ can_spare(const struct ual_service *service, unsigned int plane)
 	return false;
 }
 
+void
+ual_plane_set_drained(struct ual_service *service, unsigned int plane, bool drained)
+{
+	if ((service->drained_planes >> plane & 1) == drained)
+		return;
+	service->drained_planes ^= UINT64_C(1) << plane;
+	service->stamp = 0;
+	visit(service, plane, change_ports);
+	ual_host_event(
+		service->host, drained ? "plane_drained" : "plane_restored",
+		json_pack("{si so}", "plane", plane, "message",
+			  json_sprintf("plane %u %s", plane,
+				       drained ? "taken out of service" : "put back in service")));
+}
+
 static void
 set_drained(struct ual_call *call, bool drained)
 {
 	struct ual_service *service = call->service;
 	unsigned int plane = ual_param_number(call, "plane", service->host->pod_planes - 1);
 
+	if (drained && !(service->drained_planes >> plane & 1) && !can_spare(service, plane))
+		ual_call_fail(call, -EBUSY,
+			      "no other plane is in service on host %s, so plane %u cannot be "
+			      "drained",
+			      service->host->name, plane);
 	if (call->status != 0)
 		return;
-	if ((service->drained_planes >> plane & 1) != drained) {
-		if (drained && !can_spare(service, plane)) {
-			ual_call_fail(call, -EBUSY,
-				      "no other plane is in service on host %s, so plane %u cannot "
-				      "be drained",
-				      service->host->name, plane);
-			return;
-		}
-		service->drained_planes ^= UINT64_C(1) << plane;
-		visit(service, plane, change_ports);
-		ual_host_event(service->host, drained ? "plane_drained" : "plane_restored",
-			       json_pack("{si so}", "plane", plane, "message",
-					 json_sprintf("plane %u %s", plane,
-						      drained ? "taken out of service"
-							      : "put back in service")));
-	}
+	ual_plane_set_drained(service, plane, drained);
 	call->result = plane_to_json(service, plane);
 }
 

@@ -1,6 +1,5 @@
 /* The methods that read and write the routing tables of this host's switch planes. */
-#include "control/methods.h"
-#include "pod/pod.h"
+#include "control/layout.h"
 
 /* One plane of the largest pod. */
 #define MAX_SHOWN (1 << 20)
@@ -23,8 +22,7 @@ struct row {
 	const struct ual_host_plane *plane;
 	unsigned int ingress;
 	const struct id_list *dst;
-	int deny;   /* The new value, or -1. */
-	int egress; /* Likewise. */
+	struct ual_route_setting setting;
 	struct ual_route routes[UAL_MAX_ACCELERATORS];
 };
 
@@ -61,11 +59,11 @@ visit_row(void *arg)
 		struct ual_route route =
 			ual_switch_route(row->plane->sw, row->ingress, row->dst->id[i]);
 
-		if (row->deny >= 0)
-			route.deny = row->deny;
-		if (row->egress >= 0)
-			route.egress = row->egress;
-		if (row->deny >= 0 || row->egress >= 0)
+		if (row->setting.deny >= 0)
+			route.deny = row->setting.deny;
+		if (row->setting.egress >= 0)
+			route.egress = row->setting.egress;
+		if (row->setting.deny >= 0 || row->setting.egress >= 0)
 			ual_switch_set_route(row->plane->sw, row->ingress, row->dst->id[i], route);
 		row->routes[i] = route;
 	}
@@ -114,7 +112,7 @@ entries(const struct selection *selection)
 void
 ual_method_route_show(struct ual_call *call)
 {
-	struct row row = {.deny = -1, .egress = -1};
+	struct row row = {.setting = {-1, -1}};
 	struct selection selection;
 	json_t *rows;
 
@@ -134,22 +132,14 @@ ual_method_route_show(struct ual_call *call)
 void
 ual_method_route_set(struct ual_call *call)
 {
-	const struct ual_pod *pod = call->service->host->pod;
-	struct row row = {.deny = -1, .egress = -1};
+	struct row row = {0};
 	struct selection selection;
 
 	read_selection(call, &selection);
-	if (ual_param_given(call, "deny"))
-		row.deny = ual_param_flag(call, "deny", false);
-	if (ual_param_given(call, "egress"))
-		row.egress = (int)ual_param_number(call, "egress", UAL_MAX_ACCELERATORS - 1);
-	if (row.egress >= 0 && ual_pod_accelerator_host(pod, row.egress) == NULL)
-		ual_call_fail(call, -EINVAL, "egress must be among %s",
-			      ual_format_ids(&pod->accelerators).text);
-	if (row.deny < 0 && row.egress < 0)
-		ual_call_fail(call, -EINVAL, "nothing to set; give deny or egress");
+	row.setting = ual_param_route_setting(call, call->service->host->pod);
 	if (call->status != 0)
 		return;
+	call->service->stamp = 0;
 	visit(call->service->host, &selection, &row, NULL);
 	call->result = json_pack("{sI}", "entries", entries(&selection));
 }

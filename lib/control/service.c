@@ -27,6 +27,11 @@ static const struct method {
 	{"links", ual_method_links, ANYONE, {"accelerator"}},
 	{"link.reset", ual_method_link_reset, ADMINISTRATOR, {"accelerator", "plane"}},
 	{"pod.show", ual_method_pod_show, ANYONE, {NULL}},
+	{"pod.configure",
+	 ual_method_pod_configure,
+	 ADMINISTRATOR,
+	 {"virtual_pods", "groups", "routes", "drained_planes", "fingerprint", "stamp", "dry_run"}},
+	{"apply", ual_method_apply, ADMINISTRATOR, {"pod", "dry_run"}},
 	{"events", ual_method_events, ANYONE, {"after", "limit"}},
 	{"plane.list", ual_method_plane_list, ANYONE, {NULL}},
 	{"plane.drain", ual_method_plane_drain, ADMINISTRATOR, {"plane"}},
@@ -87,12 +92,20 @@ takes(const struct method *method, const char *name)
 	return false;
 }
 
-static void
-invoke(struct ual_call *call, const struct method *method)
+/* Fails the call unless there is such a method, and it takes this caller and these parameters. */
+static const struct method *
+look_up(struct ual_call *call, const char *wanted)
 {
+	const struct method *method = methods;
 	const char *name;
 	json_t *value;
 
+	while (strcmp(method->name, wanted) != 0) {
+		if (++method == methods + UAL_DIM(methods)) {
+			ual_call_fail(call, -ENOSYS, "this daemon has no method '%.64s'", wanted);
+			return NULL;
+		}
+	}
 	if (method->audience == ADMINISTRATOR && !call->caller->administrator)
 		ual_call_fail(call, -EPERM, "only root and the daemon's own user may use %s",
 			      method->name);
@@ -110,12 +123,27 @@ invoke(struct ual_call *call, const struct method *method)
 		if (!takes(method, name))
 			ual_call_fail(call, -EINVAL, "%s has no parameter '%.64s'", method->name,
 				      name);
-	if (call->status == 0)
+	return call->status == 0 ? method : NULL;
+}
+
+int
+ual_call_check(struct ual_call *call, const char *method)
+{
+	look_up(call, method);
+	return call->status;
+}
+
+static void
+invoke(struct ual_call *call, const char *name)
+{
+	const struct method *method = look_up(call, name);
+
+	if (method != NULL)
 		method->run(call);
 }
 
 static int
-dispatch(struct ual_call *call, json_t *request)
+dispatch(struct ual_call *call, json_t *request, ual_invoke_fn *run)
 {
 	const json_t *version = json_object_get(request, "version");
 	const char *name = json_string_value(json_object_get(request, "method"));
@@ -132,13 +160,8 @@ dispatch(struct ual_call *call, json_t *request)
 			call, -EINVAL,
 			"a request is {\"version\": %d, \"method\": NAME, \"params\": {}}",
 			UAL_CONTROL_VERSION);
-	for (size_t i = 0; i < UAL_DIM(methods); i++) {
-		if (strcmp(methods[i].name, name) == 0) {
-			invoke(call, &methods[i]);
-			return call->status;
-		}
-	}
-	return ual_call_fail(call, -ENOSYS, "this daemon has no method '%.64s'", name);
+	run(call, name);
+	return call->status;
 }
 
 /* Takes over the reference to `value`. */
@@ -164,22 +187,29 @@ ual_service_refusal(int code, const char *message)
 }
 
 char *
-ual_service_answer(struct ual_service *service, struct ual_caller *caller, const char *request,
-		   size_t length)
+ual_call_answer(struct ual_call *call, const char *request, size_t length, ual_invoke_fn *run)
 {
-	struct ual_call call = {.service = service, .caller = caller};
 	json_error_t why;
 	json_t *root = json_loadb(request, length, JSON_REJECT_DUPLICATES, &why);
 
 	if (root == NULL)
-		ual_call_fail(&call, -EINVAL, "the request is not JSON: %s", why.text);
-	else if (dispatch(&call, root) == 0 && call.result == NULL)
-		ual_call_fail(&call, -ENOMEM, "the daemon is out of memory");
+		ual_call_fail(call, -EINVAL, "the request is not JSON: %s", why.text);
+	else if (dispatch(call, root, run) == 0 && call->result == NULL)
+		ual_call_fail(call, -ENOMEM, "the daemon is out of memory");
 	json_decref(root);
-	if (call.status == 0)
-		return answer("result", call.result);
-	json_decref(call.result);
-	return ual_service_refusal(call.status, call.error.message);
+	if (call->status == 0)
+		return answer("result", call->result);
+	json_decref(call->result);
+	return ual_service_refusal(call->status, call->error.message);
+}
+
+char *
+ual_service_answer(struct ual_service *service, struct ual_caller *caller, const char *request,
+		   size_t length)
+{
+	struct ual_call call = {.service = service, .caller = caller};
+
+	return ual_call_answer(&call, request, length, invoke);
 }
 
 void

@@ -22,6 +22,7 @@ struct ual_service {
 	LIST_HEAD(, ual_session) draining;
 	uint64_t started;
 	uint64_t drained_planes; /**< A bit for each. */
+	uint64_t stamp; /**< That of the layout in force; 0 before one, or after another change. */
 };
 
 /** What the service knows of one connection. It starts as zeros, but for the first two. */

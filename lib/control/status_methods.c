@@ -150,6 +150,7 @@ ual_method_info(struct ual_call *call)
 	call->result = identity(call->service);
 	json_object_set_new(call->result, "accelerators", accelerators);
 	json_object_set_new(call->result, "switch_planes", planes);
+	json_object_set_new(call->result, "stamp", json_integer((json_int_t)call->service->stamp));
 }
 
 void

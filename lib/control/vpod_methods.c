@@ -1,24 +1,12 @@
-/* The methods that list and change virtual pods, and the order of a change's steps. */
+/* The methods that list and change virtual pods. */
 #include <stdlib.h>
 
-#include "control/methods.h"
-#include "host/events.h"
-#include "host/host_memory.h"
+#include "control/move.h"
 
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
-/* Accelerators that join or leave one virtual pod. */
-struct change {
-	const char *name;
-	struct ual_vpod *vpod; /* NULL if there is none of that name. */
-	struct ual_ids ids;
-	uint16_t room[UAL_MAX_ACCELERATORS];
-	struct ual_host_accel *fresh; /* The next memory of each that is on this host. */
-	unsigned int fresh_count;
-};
-
 static void
-read_name(struct ual_call *call, struct change *change)
+read_name(struct ual_call *call, struct ual_move *change)
 {
 	change->name = ual_json_text(call->params, "name");
 	change->vpod = ual_vpods_find(&call->service->vpods, change->name);
@@ -33,7 +21,7 @@ read_name(struct ual_call *call, struct change *change)
 
 /* Keeps those that have yet to join or leave, in ascending order. Returns how many were named. */
 static unsigned int
-read_accelerators(struct ual_call *call, struct change *change, bool joining)
+read_accelerators(struct ual_call *call, struct ual_move *change, bool joining)
 {
 	const json_t *given = json_object_get(call->params, "accelerators"), *item;
 	const struct ual_pod *pod = call->service->host->pod;
@@ -69,7 +57,7 @@ read_accelerators(struct ual_call *call, struct change *change, bool joining)
 }
 
 static void
-require_vpod(struct ual_call *call, const struct change *change)
+require_vpod(struct ual_call *call, const struct ual_move *change)
 {
 	if (change->vpod == NULL)
 		ual_call_fail(call, -EINVAL,
@@ -79,106 +67,29 @@ require_vpod(struct ual_call *call, const struct change *change)
 
 /* All that can fail comes before the first step. */
 static int
-prepare(struct ual_call *call, struct change *change)
+prepare(struct ual_call *call, struct ual_move *change)
 {
-	struct ual_host *host = call->service->host;
-
-	change->fresh = calloc(change->ids.count, sizeof(*change->fresh));
 	if (change->vpod == NULL)
-		change->vpod = ual_vpod_create(&call->service->vpods, change->name);
-	if (change->fresh == NULL || change->vpod == NULL)
+		change->vpod = ual_vpod_create(&call->service->vpods,
+					       &(struct ual_pod_vpod){.name = change->name});
+	if (change->vpod == NULL)
 		return ual_call_fail(call, -ENOMEM, "the daemon is out of memory");
-	for (unsigned int i = 0; i < change->ids.count && call->status == 0; i++) {
-		const struct ual_host_accel *accel = ual_host_find_accel(host, change->ids.id[i]);
-
-		if (accel != NULL)
-			call->status = ual_host_memory_prepare(
-				host, accel, &change->fresh[change->fresh_count++], &call->error);
-	}
-	return call->status;
-}
-
-static struct ual_device *
-device_of(const struct ual_service *service, unsigned int id)
-{
-	return &service->devices[ual_host_find_accel(service->host, id) - service->host->accels];
+	return ual_move_prepare(call, change);
 }
 
 static void
-end_sessions(struct ual_service *service, const struct change *change)
-{
-	for (struct ual_caller *next, *caller = LIST_FIRST(&service->attached); caller != NULL;
-	     caller = next) {
-		next = LIST_NEXT(caller, link);
-		if (ual_ids_find(&change->ids, caller->session->device->accel->id) >= 0)
-			ual_service_evict(service, caller);
-	}
-}
-
-static void
-update_groups(struct ual_service *service)
-{
-	ual_groups_update(&service->groups);
-	for (struct ual_caller *next, *caller = LIST_FIRST(&service->attached); caller != NULL;
-	     caller = next) {
-		next = LIST_NEXT(caller, link);
-		if (ual_groups_misled(&service->groups, &caller->holds))
-			ual_service_evict(service, caller);
-	}
-}
-
-/* No transaction of theirs is open by now, so the tick frees every session that has ended. */
-static void
-renew_devices(struct ual_service *service, struct change *change)
-{
-	ual_service_tick(service);
-	for (unsigned int i = 0; i < change->fresh_count; i++)
-		ual_device_renew(device_of(service, change->fresh[i].id), &change->fresh[i]);
-}
-
-/* An accelerator in no virtual pod has nothing in flight, but it may have clients. */
-static void
-join(struct ual_service *service, struct change *change)
-{
-	end_sessions(service, change);
-	renew_devices(service, change);
-	ual_vpods_assign(&service->vpods, change->vpod, &change->ids, true);
-	update_groups(service);
-	ual_vpods_open_routes(&service->vpods, &change->ids);
-}
-
-static void
-leave(struct ual_service *service, struct change *change)
-{
-	end_sessions(service, change);
-	ual_vpods_close_routes(&service->vpods, &change->ids);
-	ual_vpods_assign(&service->vpods, change->vpod, &change->ids, false);
-	update_groups(service);
-	for (unsigned int i = 0; i < change->ids.count; i++)
-		ual_vpods_flush_links(&service->vpods, change->ids.id[i]);
-	renew_devices(service, change);
-}
-
-static void
-carry_out(struct ual_call *call, struct change *change, __typeof__(join) *steps, const char *event)
+carry_out(struct ual_call *call, struct ual_move *change, __typeof__(ual_move_join) *steps,
+	  const char *event)
 {
 	bool dry_run = ual_param_flag(call, "dry_run", false);
 
 	if (call->status != 0)
 		return;
 	if (change->ids.count != 0 && !dry_run && prepare(call, change) == 0) {
-		steps(call->service, change);
-		ual_host_event(
-			call->service->host, event,
-			json_pack("{ss so so}", "vpod", change->name, "accelerators",
-				  ual_json_ids(&change->ids), "message",
-				  json_sprintf("virtual pod %s, accelerators %s: %s", change->name,
-					       ual_format_ids(&change->ids).text,
-					       event + strlen("vpod_"))));
+		call->service->stamp = 0;
+		steps(call->service, change, event);
 	}
-	for (unsigned int i = 0; i < change->fresh_count; i++)
-		ual_host_memory_close(&change->fresh[i]);
-	free(change->fresh);
+	ual_move_release(change);
 	if (change->vpod != NULL && change->vpod->members.count == 0)
 		free(change->vpod);
 	call->result = json_pack("{so}", "changed", ual_json_ids(&change->ids));
@@ -196,7 +107,7 @@ is_plain(const char *name)
 void
 ual_method_vpod_create(struct ual_call *call)
 {
-	struct change change = {0};
+	struct ual_move change = {0};
 	unsigned int count;
 
 	read_name(call, &change);
@@ -211,24 +122,24 @@ ual_method_vpod_create(struct ual_call *call)
 			      "virtual pod '%s' exists already, with accelerators %s; choose "
 			      "another name, or add to it",
 			      change.name, ual_format_ids(&change.vpod->members).text);
-	carry_out(call, &change, join, "vpod_created");
+	carry_out(call, &change, ual_move_join, "vpod_created");
 }
 
 void
 ual_method_vpod_add(struct ual_call *call)
 {
-	struct change change = {0};
+	struct ual_move change = {0};
 
 	read_name(call, &change);
 	require_vpod(call, &change);
 	read_accelerators(call, &change, true);
-	carry_out(call, &change, join, "vpod_joined");
+	carry_out(call, &change, ual_move_join, "vpod_joined");
 }
 
 void
 ual_method_vpod_remove(struct ual_call *call)
 {
-	struct change change = {0};
+	struct ual_move change = {0};
 
 	read_name(call, &change);
 	require_vpod(call, &change);
@@ -237,20 +148,20 @@ ual_method_vpod_remove(struct ual_call *call)
 		ual_call_fail(call, -EINVAL,
 			      "that would leave virtual pod '%s' empty; delete it instead",
 			      change.name);
-	carry_out(call, &change, leave, "vpod_left");
+	carry_out(call, &change, ual_move_leave, "vpod_left");
 }
 
 void
 ual_method_vpod_delete(struct ual_call *call)
 {
-	struct change change = {0};
+	struct ual_move change = {0};
 
 	read_name(call, &change);
 	if (change.vpod != NULL) {
 		change.ids.count = change.vpod->members.count;
 		memcpy(change.room, change.vpod->room, sizeof(change.room));
 	}
-	carry_out(call, &change, leave, "vpod_deleted");
+	carry_out(call, &change, ual_move_leave, "vpod_deleted");
 }
 
 /* Marks each accelerator that has a link end on this host which is neither up nor drained. */

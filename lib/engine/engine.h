@@ -160,6 +160,9 @@ unsigned int ual_iface_header_bytes(const struct ual_iface *iface);
 /** Tells whether the Ethernet port has a link. It starts up. While down, its links are in Fault. */
 void ual_iface_set_up(struct ual_iface *iface, bool up);
 
+/** Replaces the engine's `fingerprint`, for the links of this interface. */
+void ual_iface_set_fingerprint(struct ual_iface *iface, uint64_t fingerprint);
+
 /** UAL_IFACE_COUNTER_COUNT values. */
 const uint64_t *ual_iface_counter_values(const struct ual_iface *iface);
 

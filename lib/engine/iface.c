@@ -31,6 +31,12 @@ ual_iface_create(struct ual_engine *engine, const struct ual_iface_config *confi
 }
 
 void
+ual_iface_set_fingerprint(struct ual_iface *iface, uint64_t fingerprint)
+{
+	iface->encapsulation.fingerprint = fingerprint;
+}
+
+void
 ual_link_choose_way(struct ual_link *link)
 {
 	bool unusual = ual_link_has_standby(link) || link->tx_tap != NULL ||

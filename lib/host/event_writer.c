@@ -60,12 +60,14 @@ log_event(struct ual_event_writer *writer, const json_t *event)
 	const char *name = ual_json_text(event, "event");
 	uint64_t seen = ual_json_number(writer->seen, name);
 	bool bad = strcmp(ual_json_text(event, "level"), "warning") == 0;
+	bool gathered = json_object_get(event, "host_seq") != NULL;
 
 	if (json_object_size(writer->seen) == 0)
 		writer->period_ends = ual_clock_now() + PERIOD;
 	json_object_set_new(writer->seen, name, json_integer((json_int_t)seen + 1));
 	if (seen < LINES_PER_PERIOD)
-		ual_log(bad ? UAL_LOG_WARNING : UAL_LOG_INFO, "%s",
+		ual_log(bad ? UAL_LOG_WARNING : UAL_LOG_INFO, "%s%s%s",
+			gathered ? ual_json_text(event, "host") : "", gathered ? ": " : "",
 			ual_json_text(event, "message"));
 }
 
@@ -83,12 +85,13 @@ end_period(struct ual_event_writer *writer)
 }
 
 void
-ual_event_writer_run(struct ual_event_writer *writer, struct ual_host *host)
+ual_event_writer_copy(struct ual_event_writer *writer,
+		      json_t *(*read)(void *log, uint64_t after, unsigned int limit), void *log)
 {
 	uint64_t end = UINT64_MAX;
 
 	while (writer->after < end) {
-		json_t *page = ual_host_events(host, writer->after, PAGE_EVENTS);
+		json_t *page = read(log, writer->after, PAGE_EVENTS);
 		json_t *event;
 		size_t i;
 
@@ -108,6 +111,18 @@ ual_event_writer_run(struct ual_event_writer *writer, struct ual_host *host)
 	}
 	if (ual_clock_now() >= writer->period_ends)
 		end_period(writer);
+}
+
+static json_t *
+read_host(void *host, uint64_t after, unsigned int limit)
+{
+	return ual_host_events(host, after, limit);
+}
+
+void
+ual_event_writer_run(struct ual_event_writer *writer, struct ual_host *host)
+{
+	ual_event_writer_copy(writer, read_host, host);
 }
 
 void

@@ -19,4 +19,9 @@ int ual_event_writer_open(struct ual_event_writer *writer, const char *path,
 /** Writes the events that are new. It may block, so it is not for a thread that others need. */
 void ual_event_writer_run(struct ual_event_writer *writer, struct ual_host *host);
 
+/** The same for another log, of which `read` makes a page as ual_host_events() does. */
+void ual_event_writer_copy(struct ual_event_writer *writer,
+			   json_t *(*read)(void *log, uint64_t after, unsigned int limit),
+			   void *log);
+
 void ual_event_writer_close(struct ual_event_writer *writer);

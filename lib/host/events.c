@@ -32,6 +32,15 @@ format_time(uint64_t time, char text[32])
 	snprintf(text + length, 32 - length, ".%06uZ", (unsigned int)(time % UAL_SECOND / UAL_US));
 }
 
+struct ual_text
+ual_event_time(void)
+{
+	struct ual_text now;
+
+	format_time(wall_clock(), now.text);
+	return now;
+}
+
 struct ual_event_log *
 ual_event_log_create(const struct ual_host *host)
 {

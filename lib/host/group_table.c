@@ -105,6 +105,20 @@ ual_group_table_quota(const struct ual_group_table *table, const struct ual_ids 
 	return count;
 }
 
+void
+ual_group_table_deal(struct ual_group_table *table, const struct ual_pod_group *declared,
+		     unsigned int count)
+{
+	bool taken[UAL_MAX_GROUPS] = {false};
+
+	for (unsigned int i = 0; i < count; i++)
+		taken[declared[i].number] = true;
+	table->spare_count = 0;
+	for (unsigned int number = 0; number < UAL_MAX_GROUPS; number++)
+		if (!taken[number])
+			table->spare[table->spare_count++] = number;
+}
+
 int
 ual_group_table_init(struct ual_group_table *table, struct ual_host *host)
 {
@@ -118,9 +132,7 @@ ual_group_table_init(struct ual_group_table *table, struct ual_host *host)
 		return 0;
 	for (unsigned int i = 0; i < pod->group_count; i++)
 		record(&table->entry[pod->groups[i].number], &pod->groups[i].members);
-	for (unsigned int number = 0; number < UAL_MAX_GROUPS; number++)
-		if (table->entry[number].members.count == 0)
-			table->spare[table->spare_count++] = number;
+	ual_group_table_deal(table, pod->groups, pod->group_count);
 	for (unsigned int i = 0; i < pod->accelerators.count; i++)
 		table->seat[pod->accelerators.id[i]] = i;
 	return 0;

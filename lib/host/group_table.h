@@ -30,6 +30,10 @@ struct ual_group_table {
 int ual_group_table_init(struct ual_group_table *table, struct ual_host *host);
 void ual_group_table_fini(struct ual_group_table *table);
 
+/** Deals out the numbers that these groups leave free. */
+void ual_group_table_deal(struct ual_group_table *table, const struct ual_pod_group *declared,
+			  unsigned int count);
+
 /**
  * Defines a group, or removes it if it has no members. The old one takes no more work from now on.
  * A plane that is still busy with it gets the new one from ual_group_table_tick().

@@ -21,11 +21,11 @@ answers(const struct ual_lease *lease, const struct ual_group_key *key)
 }
 
 static int
-find_in_pod_file(const struct ual_pod *pod, const struct ual_ids *members)
+find_declared(const struct ual_groups *groups, const struct ual_ids *members)
 {
-	for (unsigned int i = 0; i < pod->group_count; i++)
-		if (same_members(&pod->groups[i].members, members))
-			return (int)pod->groups[i].number;
+	for (unsigned int i = 0; i < groups->declared_count; i++)
+		if (same_members(&groups->declared[i].members, members))
+			return (int)groups->declared[i].number;
 	return -1;
 }
 
@@ -33,7 +33,7 @@ static int
 default_group(const struct ual_groups *groups, const struct ual_vpod *vpod)
 {
 	const struct ual_pod *pod = groups->host->pod;
-	int number = find_in_pod_file(pod, &vpod->members);
+	int number = find_declared(groups, &vpod->members);
 
 	if (pod->direct)
 		return -1;
@@ -85,7 +85,7 @@ decide(struct ual_groups *groups, struct ual_lease *lease)
 	bool untagged = lease->key.tag == 0;
 
 	lease->tenant = vpod != NULL ? vpod->serial : 0;
-	lease->number = untagged && !pod->direct ? find_in_pod_file(pod, members) : -1;
+	lease->number = untagged && !pod->direct ? find_declared(groups, members) : -1;
 	if (lease->number >= 0)
 		return;
 	if (pod->direct)
@@ -195,16 +195,16 @@ ual_groups_close_all(struct ual_groups *groups, struct ual_group_holds *holds)
 static void
 list_wanted(const struct ual_groups *groups, const struct ual_ids *wanted[UAL_MAX_GROUPS])
 {
-	const struct ual_pod *pod = groups->host->pod;
+	const struct ual_pod_group *declared = groups->declared;
 	const struct ual_vpod *vpod = NULL;
 	const struct ual_lease *lease;
 
-	for (unsigned int i = 0; i < pod->group_count; i++)
-		if (ual_vpods_common(groups->vpods, &pod->groups[i].members) != NULL)
-			wanted[pod->groups[i].number] = &pod->groups[i].members;
 	LIST_FOREACH(lease, &groups->leases, link)
 		if (lease->on_demand && !lease->stale)
 			wanted[lease->number] = &lease->key.members;
+	for (unsigned int i = 0; i < groups->declared_count; i++)
+		if (ual_vpods_common(groups->vpods, &declared[i].members) != NULL)
+			wanted[declared[i].number] = &declared[i].members;
 	while ((vpod = ual_vpods_next(groups->vpods, vpod)) != NULL) {
 		int number = default_group(groups, vpod);
 
@@ -235,6 +235,28 @@ ual_groups_update(struct ual_groups *groups)
 		lease->stale |=
 			lease->number >= 0 &&
 			!same_members(&lease->key.members, &table->entry[lease->number].members);
+}
+
+bool
+ual_groups_are_declared(const struct ual_groups *groups, const struct ual_pod_group *list,
+			unsigned int count)
+{
+	if (count != groups->declared_count)
+		return false;
+	for (unsigned int i = 0; i < count; i++)
+		if (list[i].number != groups->declared[i].number ||
+		    !same_members(&list[i].members, &groups->declared[i].members))
+			return false;
+	return true;
+}
+
+void
+ual_groups_declare(struct ual_groups *groups, struct ual_pod_group *list, unsigned int count)
+{
+	free(groups->owned);
+	groups->declared = groups->owned = list;
+	groups->declared_count = count;
+	ual_group_table_deal(&groups->table, list, count);
 }
 
 bool
@@ -272,6 +294,8 @@ int
 ual_groups_init(struct ual_groups *groups, const struct ual_vpods *vpods)
 {
 	*groups = (struct ual_groups){.host = vpods->host, .vpods = vpods};
+	groups->declared = vpods->host->pod->groups;
+	groups->declared_count = vpods->host->pod->group_count;
 	if (ual_group_table_init(&groups->table, vpods->host) < 0)
 		return -ENOMEM;
 	ual_groups_update(groups);
@@ -281,5 +305,6 @@ ual_groups_init(struct ual_groups *groups, const struct ual_vpods *vpods)
 void
 ual_groups_fini(struct ual_groups *groups)
 {
+	free(groups->owned);
 	ual_group_table_fini(&groups->table);
 }

@@ -40,6 +40,9 @@ struct ual_groups {
 	struct ual_host *host;
 	const struct ual_vpods *vpods;
 	struct ual_group_table table;
+	const struct ual_pod_group *declared; /**< The pod file's, or those that replaced them. */
+	unsigned int declared_count;
+	struct ual_pod_group *owned; /**< The same, in the second case. */
 	LIST_HEAD(, ual_lease) leases;
 	unsigned int next; /**< Numbers go round, so that a late post finds no new group. */
 };
@@ -69,6 +72,15 @@ void ual_groups_close_all(struct ual_groups *groups, struct ual_group_holds *hol
  * and each virtual pod has a default group.
  */
 void ual_groups_update(struct ual_groups *groups);
+
+bool ual_groups_are_declared(const struct ual_groups *groups, const struct ual_pod_group *list,
+			     unsigned int count);
+
+/**
+ * Replaces the pod file's groups, as of the next ual_groups_update(). Takes over `list`, which is
+ * one allocation with its members.
+ */
+void ual_groups_declare(struct ual_groups *groups, struct ual_pod_group *list, unsigned int count);
 
 /** Whether the client has a number that now stands for other members of its virtual pod. */
 bool ual_groups_misled(const struct ual_groups *groups, const struct ual_group_holds *holds);

@@ -39,16 +39,30 @@ ual_vpods_common(const struct ual_vpods *vpods, const struct ual_ids *ids)
 }
 
 struct ual_vpod *
-ual_vpod_create(struct ual_vpods *vpods, const char *name)
+ual_vpod_create(struct ual_vpods *vpods, const struct ual_pod_vpod *model)
 {
 	struct ual_vpod *vpod = calloc(1, sizeof(*vpod));
 
 	if (vpod == NULL)
 		return NULL;
-	snprintf(vpod->name, sizeof(vpod->name), "%s", name);
+	snprintf(vpod->name, sizeof(vpod->name), "%s", model->name);
 	vpod->serial = ++vpods->serial;
 	vpod->members.id = vpod->room;
+	vpod->security = model->security;
+	vpod->trust_switch = model->trust_switch;
+	if (model->secret != NULL)
+		snprintf(vpod->secret, sizeof(vpod->secret), "%s", model->secret);
 	return vpod;
+}
+
+bool
+ual_vpod_matches(const struct ual_vpod *vpod, const struct ual_pod_vpod *model)
+{
+	if (vpod == NULL || model == NULL)
+		return vpod == NULL && model == NULL;
+	return strcmp(vpod->name, model->name) == 0 && vpod->security == model->security &&
+	       vpod->trust_switch == model->trust_switch &&
+	       strcmp(vpod->secret, model->secret != NULL ? model->secret : "") == 0;
 }
 
 struct fence {
@@ -179,7 +193,7 @@ ual_vpods_init(struct ual_vpods *vpods, struct ual_host *host)
 
 	*vpods = (struct ual_vpods){.host = host};
 	for (unsigned int i = 0; i < pod->vpod_count; i++) {
-		struct ual_vpod *vpod = ual_vpod_create(vpods, pod->vpods[i].name);
+		struct ual_vpod *vpod = ual_vpod_create(vpods, &pod->vpods[i]);
 
 		if (vpod == NULL)
 			return -ENOMEM;

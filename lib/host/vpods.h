@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#include <limits.h>
+
 #include "host/host.h"
 
 struct ual_vpod {
@@ -13,6 +15,11 @@ struct ual_vpod {
 	uint64_t serial;        /**< Tells it from every other that this daemon has had. Not 0. */
 	struct ual_ids members; /**< Ascending. */
 	uint16_t room[UAL_MAX_ACCELERATORS];
+
+	/* These never change: with other settings it is another virtual pod. */
+	enum ual_security security;
+	bool trust_switch;
+	char secret[PATH_MAX]; /**< A file's name, or "". */
 };
 
 struct ual_vpods {
@@ -33,8 +40,14 @@ struct ual_vpod *ual_vpods_find(const struct ual_vpods *vpods, const char *name)
 /** The virtual pod that has all of these accelerators, or NULL. */
 const struct ual_vpod *ual_vpods_common(const struct ual_vpods *vpods, const struct ual_ids *ids);
 
-/** An empty one, which the caller frees whenever it has no member. NULL without memory. */
-struct ual_vpod *ual_vpod_create(struct ual_vpods *vpods, const char *name);
+/**
+ * An empty one with the name and settings of `model`, which the caller frees whenever it has no
+ * member. NULL without memory.
+ */
+struct ual_vpod *ual_vpod_create(struct ual_vpods *vpods, const struct ual_pod_vpod *model);
+
+/** Whether it has the name and settings of `model`. Either may be NULL. */
+bool ual_vpod_matches(const struct ual_vpod *vpod, const struct ual_pod_vpod *model);
 
 /**
  * Puts accelerators into a virtual pod or takes them out, and tells this host's accelerators whom

@@ -41,6 +41,9 @@ enum ual_security {
 	UAL_SECURITY_INTEGRITY,
 };
 
+/** As a pod file writes them. Ends in NULL. */
+extern const char *const ual_security_names[];
+
 enum ual_port_kind {
 	UAL_PORT_PCI,
 	UAL_PORT_AF_XDP,

@@ -100,4 +100,3 @@ int ual_read_network(struct ual_reader *reader, const struct ual_node *map,
 /* The words for each enumeration's values, ending in NULL. */
 extern const char *const ual_encapsulation_names[];
 extern const char *const ual_recovery_names[];
-extern const char *const ual_security_names[];

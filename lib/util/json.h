@@ -38,3 +38,14 @@ ual_json_ids(const struct ual_ids *ids)
 		json_array_append_new(list, json_integer(ids->id[i]));
 	return list;
 }
+
+/** The other way: an array's IDs, which lie in `room`, as far as they fit. */
+static inline struct ual_ids
+ual_json_to_ids(const json_t *list, uint16_t *room, size_t capacity)
+{
+	struct ual_ids ids = {room, ual_min(json_array_size(list), capacity)};
+
+	for (unsigned int i = 0; i < ids.count; i++)
+		room[i] = json_integer_value(json_array_get(list, i));
+	return ids;
+}
