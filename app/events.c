@@ -25,8 +25,11 @@ print_event(const json_t *event, bool json)
 	if (json) {
 		json_dumpf(event, stdout, JSON_COMPACT);
 	} else {
-		printf("%s %6" PRIu64 "  %s", ual_json_text(event, "time"),
-		       ual_json_number(event, "seq"), ual_json_text(event, "message"));
+		printf("%s %6" PRIu64 "  ", ual_json_text(event, "time"),
+		       ual_json_number(event, "seq"));
+		if (json_object_get(event, "host_seq") != NULL)
+			printf("%s: ", ual_json_text(event, "host"));
+		fputs(ual_json_text(event, "message"), stdout);
 		if (cause != 0)
 			printf(" (cause: event %" PRIu64 ")", cause);
 	}

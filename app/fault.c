@@ -67,7 +67,9 @@ call(const struct request *request, const char *method, json_t *params)
 		return cli_print_json(result);
 	faults = json_object_get(result, "faults");
 	json_array_foreach(faults, i, fault)
-		puts(ual_fault_describe(fault).text);
+		printf("%s%s%s\n", ual_json_text(fault, "host"),
+		       json_object_get(fault, "host") != NULL ? ": " : "",
+		       ual_fault_describe(fault).text);
 	if (faults != NULL && json_array_size(faults) == 0)
 		puts("no faults");
 	json_decref(result);

@@ -1,5 +1,6 @@
 app_sources = files(
   'accept.c',
+  'apply.c',
   'bench.c',
   'bench_coll.c',
   'bench_common.c',
@@ -11,6 +12,7 @@ app_sources = files(
   'cli.c',
   'decode.c',
   'conform.c',
+  'controller.c',
   'demo.c',
   'doctor.c',
   'events.c',

@@ -13,7 +13,8 @@
 static const struct cli_usage usage = {
 	"Ends drop mode and isolation in a pod with 'recovery: spec'. It stops the accelerators,\n"
 	"resets the links that need it, and resumes. Every daemon must take a step before any\n"
-	"takes the next: name the others with --with, or use --step on each machine.",
+	"takes the next: give the controller's socket, or name the other daemons with --with,\n"
+	"or use --step on each machine.",
 	"ualpod recover --socket /tmp/switch.sock --with /tmp/node0.sock,/tmp/node1.sock",
 };
 

@@ -52,12 +52,9 @@ finish(struct request *request, int status)
 static struct ual_text
 format_list(const json_t *row, const char *key)
 {
-	const json_t *list = json_object_get(row, key);
 	uint16_t id[UAL_MAX_ACCELERATORS];
-	struct ual_ids ids = {id, ual_min(json_array_size(list), UAL_DIM(id))};
+	struct ual_ids ids = ual_json_to_ids(json_object_get(row, key), id, UAL_DIM(id));
 
-	for (unsigned int i = 0; i < ids.count; i++)
-		id[i] = json_integer_value(json_array_get(list, i));
 	return ual_format_ids(&ids);
 }
 

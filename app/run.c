@@ -7,12 +7,12 @@
 
 #include "cli.h"
 #include "commands.h"
-#include "control/client.h"
 #include "control/tls.h"
 #include "daemon.h"
 #include "doctor/doctor.h"
 #include "host/event_writer.h"
 #include "listeners.h"
+#include "socket.h"
 #include "util/clock.h"
 #include "util/log.h"
 #include "util/notify.h"
@@ -145,7 +145,6 @@ static int
 run_host(const char *path, struct ual_daemon_config config, const struct ual_ids *cores,
 	 const char *events, const struct listener_options *listen)
 {
-	const char *directory = getenv("XDG_RUNTIME_DIR");
 	unsigned int core_list[UAL_POD_MAX_CORES];
 	char socket_path[PATH_MAX];
 	struct ual_error error;
@@ -159,13 +158,8 @@ run_host(const char *path, struct ual_daemon_config config, const struct ual_ids
 	for (unsigned int i = 0; i < cores->count; i++)
 		core_list[i] = cores->id[i];
 
-	config.socket_path = ual_control_path(config.socket_path);
-	if (config.socket_path == NULL) {
-		snprintf(socket_path, sizeof(socket_path), "%s/ualpod-%u-%s.sock",
-			 directory != NULL && directory[0] == '/' ? directory : "/tmp", pod->pod_id,
-			 config.host.name);
-		config.socket_path = socket_path;
-	}
+	config.socket_path =
+		socket_to_serve(config.socket_path, pod->pod_id, config.host.name, socket_path);
 
 	ual_doctor_warn_of_routes(pod, config.host.name, "");
 

@@ -1,5 +1,8 @@
 #include "socket.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+
 const char *
 socket_require(const char *option)
 {
@@ -9,6 +12,18 @@ socket_require(const char *option)
 		cli_usage_error("no daemon is named; give --socket PATH or set $%s",
 				UAL_SOCKET_VARIABLE);
 	return path;
+}
+
+const char *
+socket_to_serve(const char *option, unsigned int pod_id, const char *name, char room[PATH_MAX])
+{
+	const char *directory = getenv("XDG_RUNTIME_DIR"), *path = ual_control_path(option);
+
+	if (path != NULL)
+		return path;
+	snprintf(room, PATH_MAX, "%s/ualpod-%u-%s.sock",
+		 directory != NULL && directory[0] == '/' ? directory : "/tmp", pod_id, name);
+	return room;
 }
 
 int

@@ -1,6 +1,8 @@
 /* What the commands that talk to a daemon share. */
 #pragma once
 
+#include <limits.h>
+
 #include "cli.h"
 #include "control/client.h"
 #include "util/json.h"
@@ -9,7 +11,7 @@
 #define SOCKET_OPTION(path) \
 	{ \
 		"socket", .string = (path), .env = UAL_SOCKET_VARIABLE, .value = "PATH", \
-			  .help = "the daemon's socket" \
+			  .help = "a daemon's socket, or the controller's" \
 	}
 
 /**
@@ -17,6 +19,10 @@
  * prints how to name one and returns NULL. Where a daemon is optional, use ual_control_path().
  */
 const char *socket_require(const char *option);
+
+/** The socket to answer on: likewise, or else a path for this pod and name, made in `room`. */
+const char *socket_to_serve(const char *option, unsigned int pod_id, const char *name,
+			    char room[PATH_MAX]);
 
 /** Makes one request, as ual_control_request() does. Prints any error; returns an exit status. */
 int socket_request(const char *option, const char *method, json_t *params, json_t **result);

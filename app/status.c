@@ -15,6 +15,7 @@
 static const struct cli_usage usage = {
 	"Shows a daemon's links and ports, why any is down, and what was dropped or stalled.\n"
 	"Then the groups, and on a switch host the collective jobs that are open or have failed.\n"
+	"On a controller's socket it shows the whole pod, and why any host is not admitted.\n"
 	"TL efficiency is the share of the TL flits sent that held data.",
 	"ualpod status --socket /tmp/node0.sock --wait 10",
 };
@@ -45,6 +46,20 @@ first_down(const json_t *status)
 	return NULL;
 }
 
+/* Only a controller lists hosts. */
+static const json_t *
+first_absent(const json_t *status)
+{
+	const json_t *host;
+	size_t i;
+
+	json_array_foreach(json_object_get(status, "hosts"), i, host)
+		if (strcmp(text(host, "state"), "admitted") != 0 &&
+		    strcmp(text(host, "state"), "unmanaged") != 0)
+			return host;
+	return NULL;
+}
+
 /* Returns when every link is up or time has run out; the report that follows tells which. */
 static void
 wait_for_links(const char *path, uint64_t patience)
@@ -56,7 +71,7 @@ wait_for_links(const char *path, uint64_t patience)
 		int ret = ual_control_request(path, "status", json_pack("{sb}", "counters", false),
 					      &status, NULL);
 		bool again = ret == 0
-				     ? first_down(status) != NULL
+				     ? first_absent(status) != NULL || first_down(status) != NULL
 				     : ret == -ENOENT || ret == -ECONNREFUSED || ret == -ECONNRESET;
 
 		json_decref(status);
@@ -96,6 +111,27 @@ print_modes(const json_t *modes)
 	puts(" until ualpod recover ends that");
 }
 
+/* Starts a line about something that a controller has from one of its hosts. */
+static void
+print_origin(const json_t *item)
+{
+	if (*text(item, "host") != '\0')
+		printf("%s: ", text(item, "host"));
+}
+
+static void
+print_host(const json_t *host)
+{
+	printf("host %s: %s", text(host, "name"), text(host, "state"));
+	if (*text(host, "reason") != '\0')
+		printf(": %s", text(host, "reason"));
+	if (json_is_true(json_object_get(host, "barred")))
+		printf("; its routes are closed");
+	if (json_is_true(json_object_get(host, "stale")))
+		printf(", but slow: what follows is from its last answer");
+	putchar('\n');
+}
+
 static void
 print_link(const json_t *link, bool all)
 {
@@ -107,11 +143,11 @@ print_link(const json_t *link, bool all)
 		snprintf(efficiency, sizeof(efficiency), "%.1f%%",
 			 100.0 * (double)ual_json_number(counters, "tx_beats") / (double)flits);
 	printf("%5" PRIu64 "  %11" PRIu64 "  %-11s  %-8s  %11" PRIu64 "  %13" PRIu64 "  %13" PRIu64
-	       "  %13s\n",
+	       "  %13s%s%s\n",
 	       ual_json_number(link, "plane"), ual_json_number(link, "accelerator"),
 	       text(link, "end"), text(link, "state"), ual_json_number(link, "flits_per_frame"),
 	       ual_json_number(counters, "tx_bytes"), ual_json_number(counters, "rx_bytes"),
-	       efficiency);
+	       efficiency, *text(link, "host") != '\0' ? "  " : "", text(link, "host"));
 	if (!is_up(link))
 		printf("%12s  %s\n", "why", text(link, "reason"));
 	print_modes(json_object_get(link, "modes"));
@@ -131,6 +167,7 @@ print_port(const json_t *port, bool all)
 {
 	const json_t *counters = json_object_get(port, "counters");
 
+	print_origin(port);
 	printf("port %s: %s, %s, MTU %" PRIu64 ", worker %" PRIu64 ", %" PRIu64
 	       " frames sent, %" PRIu64 " received\n",
 	       text(port, "name"), text(port, "state"), text(port, "mac"),
@@ -148,6 +185,9 @@ print_accelerator(const json_t *accelerator)
 	uint64_t clients = ual_json_number(accelerator, "clients");
 	uint64_t exports = ual_json_number(accelerator, "exports");
 
+	if (json_is_false(json_object_get(accelerator, "healthy")))
+		printf("accelerator %" PRIu64 " is unhealthy: %s\n",
+		       ual_json_number(accelerator, "id"), text(accelerator, "reason"));
 	if (clients != 0 || exports != 0)
 		printf("accelerator %" PRIu64 ": clients %" PRIu64
 		       ", allocated %s, exports %" PRIu64 "\n",
@@ -161,11 +201,8 @@ static void
 print_ids(const char *label, const json_t *object, const char *key)
 {
 	uint16_t room[UAL_MAX_ACCELERATORS];
-	const json_t *list = json_object_get(object, key);
-	struct ual_ids ids = {room, ual_min(json_array_size(list), UAL_DIM(room))};
+	struct ual_ids ids = ual_json_to_ids(json_object_get(object, key), room, UAL_DIM(room));
 
-	for (unsigned int i = 0; i < ids.count; i++)
-		room[i] = json_integer_value(json_array_get(list, i));
 	printf("%s %s", label, ual_format_ids(&ids).text);
 }
 
@@ -205,15 +242,18 @@ static void
 print_status(const json_t *status, bool all)
 {
 	const json_t *links = json_object_get(status, "links");
-	const json_t *item;
+	const json_t *hosts = json_object_get(status, "hosts"), *item;
 	size_t i, up = 0;
 
 	json_array_foreach(links, i, item)
 		up += is_up(item);
 	printf("host %s of pod %" PRIu64 ": %zu of %zu link ends up\n\n", text(status, "host"),
 	       ual_json_number(status, "pod_id"), up, json_array_size(links));
-	puts("plane  accelerator  end          state     flits/frame     bytes sent       received"
-	     "  TL efficiency");
+	json_array_foreach(hosts, i, item)
+		print_host(item);
+	printf("%splane  accelerator  end          state     flits/frame     bytes sent       "
+	       "received  TL efficiency%s\n",
+	       hosts != NULL ? "\n" : "", hosts != NULL ? "  host" : "");
 	json_array_foreach(links, i, item)
 		print_link(item, all);
 	putchar('\n');
@@ -222,8 +262,10 @@ print_status(const json_t *status, bool all)
 			printf("plane %zu: %s\n", i, text(item, "state"));
 	json_array_foreach(json_object_get(status, "ports"), i, item)
 		print_port(item, all);
-	json_array_foreach(json_object_get(status, "faults"), i, item)
+	json_array_foreach(json_object_get(status, "faults"), i, item) {
+		print_origin(item);
 		printf("fault on %s\n", ual_fault_describe(item).text);
+	}
 	json_array_foreach(json_object_get(status, "accelerators"), i, item)
 		print_accelerator(item);
 	json_array_foreach(json_object_get(status, "groups"), i, item)
@@ -237,7 +279,7 @@ print_status(const json_t *status, bool all)
 static int
 report(const char *path, bool must_be_up, bool json, bool all)
 {
-	const json_t *down;
+	const json_t *down, *absent;
 	json_t *result;
 	int status = socket_request(path, "status", NULL, &result);
 
@@ -248,7 +290,11 @@ report(const char *path, bool must_be_up, bool json, bool all)
 	else
 		print_status(result, all);
 	down = must_be_up ? first_down(result) : NULL;
-	if (down != NULL)
+	absent = must_be_up ? first_absent(result) : NULL;
+	if (absent != NULL)
+		status = cli_fail(CLI_FAILED, "host %s is %s: %s", text(absent, "name"),
+				  text(absent, "state"), text(absent, "reason"));
+	else if (down != NULL)
 		status = cli_fail(CLI_FAILED,
 				  "the link of accelerator %" PRIu64 " on plane %" PRIu64
 				  " is not up: %s",

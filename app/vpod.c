@@ -121,10 +121,8 @@ static struct ual_text
 format_list(const json_t *list)
 {
 	uint16_t id[UAL_MAX_ACCELERATORS];
-	struct ual_ids ids = {id, ual_min(json_array_size(list), UAL_DIM(id))};
+	struct ual_ids ids = ual_json_to_ids(list, id, UAL_DIM(id));
 
-	for (unsigned int i = 0; i < ids.count; i++)
-		id[i] = json_integer_value(json_array_get(list, i));
 	return ual_format_ids(&ids);
 }
 
@@ -187,7 +185,7 @@ run(int argc, char **argv, const struct cli_usage *usage, const char *method, un
 	struct request request = {.method = method, .wait = 5 * UAL_SECOND};
 	struct cli_option options[] = {
 		{"socket", .strings = &request.sockets, .env = UAL_SOCKET_VARIABLE, .value = "PATH",
-		 .help = "a daemon's socket; repeat it for each host"},
+		 .help = "the controller's socket; or a daemon's, repeated for each host"},
 		{"json", .flag = &request.json, .help = "print the virtual pods as JSON"},
 		{"NAME", .string = &request.name, .operand = true, .required = true,
 		 .help = "the virtual pod"},
@@ -283,8 +281,9 @@ cmd_vpod(int argc, char **argv)
 		{0},
 	};
 	static const struct cli_usage usage = {
-		"Shows or changes the virtual pods of a running pod. Make each change on every\n"
-		"host, in any order. It lasts until the daemon ends.",
+		"Shows or changes the virtual pods of a running pod. Give it the controller's\n"
+		"socket; or without one, make each change on every host, where it lasts until the\n"
+		"daemon ends.",
 		"ualpod vpod remove default 2-3\nualpod vpod create blue 2-3",
 	};
 

@@ -21,5 +21,6 @@ lib_sources += files(
   'snapshot.c',
 )
 
+subdir('controller')
 subdir('gnmi')
 subdir('web')

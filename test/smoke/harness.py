@@ -146,7 +146,11 @@ class Harness:
         """Starts a host of a pod, given as text or as a Path. It is stopped when the test ends."""
         path = pod if isinstance(pod, Path) else self.file(pod)
         socket = socket or self.path("sock")
-        command = [*prefix, BINARY, "run", path, "--host", host, "--socket", socket, *args]
+        return self.serve([*prefix, BINARY, "run", path, "--host", host, "--socket", socket, *args],
+                          socket, wait)
+
+    def serve(self, command, socket, wait=True):
+        """Starts a command that prints `ready` and answers on `socket`, as start() does."""
         daemon = Daemon(self, command, socket)
         self._daemons.append(daemon)
         return daemon.wait_ready() if wait else daemon

@@ -1,6 +1,7 @@
 # Each NAME here is test_NAME.py, run by pytest against the built programs.
 smoke_tests = [
   'accept',
+  'apply',
   'arithmetic',
   'bench',
   'bench_coll',
@@ -11,6 +12,7 @@ smoke_tests = [
   'compare',
   'conform',
   'control',
+  'controller',
   'decode',
   'decode_rules',
   'docs',

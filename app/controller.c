@@ -1,0 +1,147 @@
+/* ualpod controller: runs the pod controller, with its listeners and its events file. */
+#include <errno.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cli.h"
+#include "commands.h"
+#include "host/event_writer.h"
+#include "listeners.h"
+#include "mgmt/controller/controller.h"
+#include "socket.h"
+#include "util/clock.h"
+#include "util/log.h"
+#include "util/notify.h"
+
+#define LOG_PERIOD (200 * UAL_MS)
+
+static const struct cli_usage usage = {
+	"Manages a pod from one place, until SIGINT or SIGTERM. It admits each host at its\n"
+	"'control' address, and keeps the virtual pods, routes and drained planes in a state\n"
+	"file. Prints 'ready' once its socket answers; status, top, vpod, fault, route, plane,\n"
+	"recover, events and apply then work there for the whole pod.",
+	"ualpod controller pod.yaml --tls certs --socket /tmp/pod.sock",
+};
+
+static int
+serve(const struct ual_controller_config *config, const struct listener_options *listen,
+      struct ual_event_writer *writer, struct ual_error *error)
+{
+	const struct timespec period = ual_timespec(LOG_PERIOD);
+	struct ual_controller *controller = NULL;
+	struct listeners *listeners = NULL;
+	sigset_t signals;
+	int ret;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGTERM);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	signal(SIGPIPE, SIG_IGN);
+
+	ret = ual_controller_start(config, &controller, error);
+	if (ret == 0 && listeners_wanted(listen))
+		ret = listeners_start(listen, ual_controller_api(controller), &listeners, error);
+	if (ret == 0) {
+		ual_log(UAL_LOG_INFO, "the controller answers on %s, and keeps its state in %s",
+			config->socket_path, config->state_path);
+		puts("ready");
+		fflush(stdout);
+		if (ual_notify("READY=1") < 0)
+			ual_log(UAL_LOG_WARNING, "cannot reach $NOTIFY_SOCKET");
+		do
+			ual_event_writer_copy(writer, ual_controller_events, controller);
+		while (sigtimedwait(&signals, NULL, &period) < 0);
+		ual_event_writer_copy(writer, ual_controller_events, controller);
+	}
+	listeners_stop(listeners);
+	ual_controller_stop(controller);
+	return ret;
+}
+
+static int
+load_tls(const struct ual_pod *pod, const char *directory, struct ual_tls **tls,
+	 struct ual_error *error)
+{
+	for (const struct ual_pod_host *host = pod->hosts; host < pod->hosts + pod->host_count;
+	     host++) {
+		if (ual_controller_manages(host) && directory == NULL)
+			return ual_error_set(error, -EINVAL,
+					     "hosts are reached with mutual TLS; make certificates "
+					     "with 'ualpod certs', and give them with --tls DIR");
+		if (host->control == NULL && !host->external)
+			ual_log(UAL_LOG_WARNING,
+				"host %s has no 'control' address, so it is not managed",
+				host->name);
+	}
+	return directory != NULL ? ual_tls_load(directory, NULL, tls, error) : 0;
+}
+
+static int
+run_controller(const char *path, struct ual_controller_config config,
+	       const struct listener_options *listen)
+{
+	char socket_path[PATH_MAX], state_path[PATH_MAX];
+	struct ual_event_writer writer;
+	struct ual_error error;
+	struct ual_pod *pod = ual_pod_load(path, &error);
+	int ret;
+
+	if (pod == NULL)
+		return cli_fail(CLI_USAGE, "%s", error.message);
+	config.pod = pod;
+	config.socket_path =
+		socket_to_serve(config.socket_path, pod->pod_id, "controller", socket_path);
+	snprintf(state_path, sizeof(state_path), "%s.state", path);
+	if (config.state_path == NULL)
+		config.state_path = state_path;
+
+	ret = load_tls(pod, listen->tls, &config.tls, &error);
+	if (ret == 0)
+		ret = ual_event_writer_open(&writer, config.events_path, &error);
+	if (ret == 0) {
+		ret = serve(&config, listen, &writer, &error);
+		ual_event_writer_close(&writer);
+	}
+	ual_tls_free(config.tls);
+	ual_pod_free(pod);
+	return cli_result(ret, &error);
+}
+
+int
+cmd_controller(int argc, char **argv)
+{
+	struct ual_controller_config config = {.timeout = 5 * UAL_SECOND};
+	struct listener_options listen = {0};
+	const char *path = NULL;
+	bool manual = false;
+	const struct cli_option options[] = {
+		{"POD", .string = &path, .operand = true, .required = true, .help = "the pod file"},
+		{"tls", .string = &listen.tls, .value = "DIR",
+		 .help = "the certificates that 'ualpod certs' made"},
+		{"state", .string = &config.state_path, .value = "FILE",
+		 .help = "where to keep the state; default: POD.state"},
+		{"socket", .string = &config.socket_path, .value = "PATH",
+		 .help = "where to answer; default $" UAL_SOCKET_VARIABLE
+			 ", or else ualpod-POD_ID-controller.sock in $XDG_RUNTIME_DIR or /tmp"},
+		{"events", .string = &config.events_path, .value = "FILE",
+		 .help = "append every host's events to this file, as lines of JSON"},
+		{"timeout", .duration = &config.timeout, .min = 10 * UAL_MS,
+		 .max = 3600 * UAL_SECOND,
+		 .help = "a host that is silent for this long is unreachable; default 5s"},
+		{"manual-recovery", .flag = &manual,
+		 .help = "with 'recovery: spec', leave it to 'ualpod recover'"},
+		LISTENER_OPTIONS(&listen),
+		{0},
+	};
+	int status = cli_parse(argc, argv, &usage, options);
+
+	if (status != CLI_CONTINUE)
+		return status;
+	if (config.state_path == NULL && strcmp(path, "-") == 0)
+		return cli_usage_error("with the pod on standard input, give --state FILE");
+	config.auto_recover = !manual;
+	return run_controller(path, config, &listen);
+}

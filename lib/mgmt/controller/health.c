@@ -1,0 +1,94 @@
+/* Which accelerators are fit to join a virtual pod, and why the others are not. */
+#include <inttypes.h>
+
+#include "mgmt/controller/internal.h"
+
+/* Takes over `reason`. The first one stands. */
+static void
+blame(struct ual_health *health, unsigned int id, json_t *reason)
+{
+	if (health->reasons[id] == NULL)
+		health->reasons[id] = reason != NULL ? reason : json_null();
+	else
+		json_decref(reason);
+}
+
+/* Of a host that it does not manage, the controller knows what the links' other ends say. */
+static void
+judge_host(struct ual_health *health, struct ual_controller *self, const struct ual_pod_host *host,
+	   const struct ual_ids *dependents, json_t *statuses)
+{
+	struct ual_error why;
+
+	if (!ual_controller_manages(host) || json_object_get(statuses, host->name) != NULL)
+		return;
+	if (ual_member_check(ual_member_of(self, host), &why) == 0)
+		ual_error_set(&why, 0, "host %s has only just been admitted", host->name);
+	for (unsigned int i = 0; i < dependents->count; i++) {
+		health->linked[dependents->id[i]] = false;
+		blame(health, dependents->id[i], json_string(why.message));
+	}
+}
+
+static void
+judge_link(struct ual_health *health, const json_t *link)
+{
+	uint64_t id = ual_json_number(link, "accelerator"), plane = ual_json_number(link, "plane");
+	const json_t *mode = json_array_get(json_object_get(link, "modes"), 0);
+
+	if (id >= UAL_MAX_ACCELERATORS)
+		return;
+	if (strcmp(ual_json_text(link, "state"), "up") != 0) {
+		health->linked[id] = false;
+		blame(health, id,
+		      json_sprintf("its link on plane %" PRIu64 " is not up: %s", plane,
+				   ual_json_text(link, "reason")));
+	}
+	if (mode != NULL) {
+		health->shut[id] = true;
+		blame(health, id,
+		      json_sprintf("its link on plane %" PRIu64 " awaits recovery", plane));
+	}
+}
+
+void
+ual_health_assess(struct ual_health *health, struct ual_controller *self, json_t *statuses)
+{
+	const struct ual_pod *pod = self->pod;
+	json_t *state = ual_controller_state(self), *status, *item;
+	bool drained[UAL_POD_MAX_PLANES] = {false};
+	const char *name;
+	size_t i;
+
+	*health = (struct ual_health){0};
+	memset(health->linked, true, sizeof(health->linked));
+	json_array_foreach(json_object_get(state, "drained_planes"), i, item)
+		drained[json_integer_value(item)] = true;
+	json_decref(state);
+	for (i = 0; i < pod->host_count; i++)
+		judge_host(health, self, &pod->hosts[i], &pod->hosts[i].accelerators, statuses);
+	for (i = 0; i < pod->planes && !pod->direct; i++)
+		if (!drained[i])
+			judge_host(health, self, ual_pod_plane_host(pod, i), &pod->accelerators,
+				   statuses);
+	json_object_foreach(statuses, name, status)
+		json_array_foreach(json_object_get(status, "links"), i, item)
+			if (!drained[ual_json_number(item, "plane") % UAL_POD_MAX_PLANES])
+				judge_link(health, item);
+}
+
+void
+ual_health_survey(struct ual_health *health, struct ual_controller *self)
+{
+	json_t *statuses = ual_controller_read(self, UAL_READ_BRIEF_STATUS);
+
+	ual_health_assess(health, self, statuses);
+	json_decref(statuses);
+}
+
+void
+ual_health_free(struct ual_health *health)
+{
+	for (unsigned int id = 0; id < UAL_MAX_ACCELERATORS; id++)
+		json_decref(health->reasons[id]);
+}

@@ -1,0 +1,15 @@
+lib_sources += files(
+  'change.c',
+  'compare.c',
+  'controller.c',
+  'health.c',
+  'journal.c',
+  'layout_methods.c',
+  'link_methods.c',
+  'member.c',
+  'questions.c',
+  'recovery.c',
+  'socket.c',
+  'state.c',
+  'views.c',
+)

@@ -1,0 +1,324 @@
+/* The methods that read: the hosts' answers, joined into one of the same shape. */
+#include <unistd.h>
+
+#include "mgmt/controller/internal.h"
+#include "util/clock.h"
+
+json_t *
+ual_join_lists(json_t *answers, const char *key)
+{
+	json_t *list = json_array(), *answer;
+	const char *name;
+
+	json_object_foreach(answers, name, answer)
+		json_array_extend(list, json_object_get(answer, key));
+	return list;
+}
+
+static void
+add_up(json_t *total, const json_t *part, const char *key)
+{
+	json_object_set_new(total, key,
+			    json_integer((json_int_t)(ual_json_number(total, key) +
+						      ual_json_number(part, key))));
+}
+
+static json_t *
+identity(const struct ual_controller *self, json_t *state)
+{
+	const struct ual_pod *pod = self->pod;
+
+	return json_pack("{ss sn si ss si si sI sI sI sO}", "software", UAL_VERSION, "dpdk", "pid",
+			 (int)getpid(), "host", "controller", "pod_id", pod->pod_id, "planes",
+			 pod->planes, "memory", (json_int_t)pod->memory, "open_memory",
+			 (json_int_t)pod->open_memory, "uptime_ns",
+			 (json_int_t)(ual_clock_now() - self->started), "generation",
+			 json_object_get(state, "generation"));
+}
+
+void
+ual_podwide_info(struct ual_controller *self, struct ual_call *call)
+{
+	json_t *state = ual_controller_state(self), *planes = json_array();
+
+	for (unsigned int plane = 0; plane < self->pod->planes && !self->pod->direct; plane++)
+		json_array_append_new(planes, json_integer(plane));
+	call->result = identity(self, state);
+	json_object_set_new(call->result, "accelerators", ual_json_ids(&self->pod->accelerators));
+	json_object_set_new(call->result, "switch_planes", planes);
+	json_decref(state);
+}
+
+void
+ual_podwide_show(struct ual_controller *self, struct ual_call *call)
+{
+	json_t *state = ual_controller_state(self);
+	struct ual_pod *pod = ual_state_pod(state, self->pod_json, NULL);
+
+	if (pod != NULL)
+		call->result = ual_pod_to_json(pod);
+	ual_pod_free(pod);
+	json_decref(state);
+}
+
+static size_t
+severity(const char *state)
+{
+	static const char *const order[] = {"in_service", "starting", "returning",
+					    "down",       "drained",  "draining"};
+	size_t i = 0;
+
+	while (i < UAL_DIM(order) && strcmp(order[i], state) != 0)
+		i++;
+	return i;
+}
+
+/* The worst of the hosts' states. Nothing proves that a slow host has left a drained plane. */
+static json_t *
+join_plane(json_t *answers, const char *key, unsigned int plane, bool drained)
+{
+	static const char *const counts[] = {"links", "links_up", "open_operations", "operations"};
+	const char *worst = drained ? "drained" : json_object_size(answers) == 0 ? "down" : NULL;
+	json_t *total = json_pack("{si sn}", "plane", plane, "state"), *answer;
+	const char *name;
+
+	for (size_t i = 0; i < UAL_DIM(counts); i++)
+		add_up(total, NULL, counts[i]);
+	json_object_foreach(answers, name, answer) {
+		const json_t *part = json_array_get(json_object_get(answer, key), plane);
+		const char *state = ual_json_text(part, "state");
+
+		if (drained && json_is_true(json_object_get(answer, "stale")))
+			state = "draining";
+		if (worst == NULL || severity(state) > severity(worst))
+			worst = state;
+		for (size_t i = 0; i < UAL_DIM(counts); i++)
+			add_up(total, part, counts[i]);
+	}
+	json_object_set_new(total, "state", json_string(worst));
+	return total;
+}
+
+static json_t *
+join_planes(const struct ual_controller *self, const json_t *state, json_t *answers,
+	    const char *key)
+{
+	json_t *list = json_array();
+
+	for (unsigned int plane = 0; plane < self->pod->planes; plane++)
+		json_array_append_new(list, join_plane(answers, key, plane,
+						       ual_state_lists(state, "drained_planes",
+								       json_integer(plane))));
+	return list;
+}
+
+json_t *
+ual_controller_planes(struct ual_controller *self)
+{
+	json_t *answers = ual_controller_read(self, UAL_READ_PLANES);
+	json_t *state = ual_controller_state(self);
+	json_t *list = join_planes(self, state, answers, "planes");
+
+	json_decref(state);
+	json_decref(answers);
+	return list;
+}
+
+void
+ual_podwide_plane_list(struct ual_controller *self, struct ual_call *call)
+{
+	call->result = json_pack("{so}", "planes", ual_controller_planes(self));
+}
+
+void
+ual_podwide_fault_list(struct ual_controller *self, struct ual_call *call)
+{
+	json_t *answers = ual_controller_read(self, UAL_READ_FAULTS);
+
+	call->result = json_pack("{so}", "faults", ual_join_lists(answers, "faults"));
+	json_decref(answers);
+}
+
+/* Every host lists the groups, and counts its own clients. */
+static json_t *
+join_groups(json_t *answers)
+{
+	json_t *all = ual_join_lists(answers, "groups"), *list = json_array(), *group;
+	json_t *by_number[UAL_MAX_GROUPS] = {NULL};
+	size_t i;
+
+	json_array_foreach(all, i, group) {
+		json_t **first = &by_number[ual_json_number(group, "group") % UAL_MAX_GROUPS];
+
+		if (*first == NULL)
+			*first = json_copy(group);
+		else
+			add_up(*first, group, "clients");
+	}
+	for (i = 0; i < UAL_MAX_GROUPS; i++)
+		json_array_append_new(list, by_number[i]);
+	json_decref(all);
+	return list;
+}
+
+/* All of the pod's, since those of a host that is not admitted have a health too. */
+static json_t *
+join_accelerators(struct ual_controller *self, json_t *answers)
+{
+	json_t *all = ual_join_lists(answers, "accelerators"), *list = json_array(), *item;
+	const struct ual_ids *ids = &self->pod->accelerators;
+	json_t *by_id[UAL_MAX_ACCELERATORS] = {NULL};
+	struct ual_health health;
+	size_t i;
+
+	ual_health_assess(&health, self, answers);
+	json_array_foreach(all, i, item)
+		by_id[ual_json_number(item, "id") % UAL_MAX_ACCELERATORS] = item;
+	for (i = 0; i < ids->count; i++) {
+		unsigned int id = ids->id[i];
+
+		item = json_pack("{si si si si ss sb sO?}", "id", id, "clients", 0,
+				 "allocated_bytes", 0, "exports", 0, "host",
+				 ual_pod_accelerator_host(self->pod, id)->name, "healthy",
+				 health.reasons[id] == NULL, "reason", health.reasons[id]);
+		json_object_update(item, by_id[id]);
+		json_array_append_new(list, item);
+	}
+	ual_health_free(&health);
+	json_decref(all);
+	return list;
+}
+
+/* A host counts as admitted once it has answered, and its routes are open. */
+static json_t *
+host_to_json(const struct ual_member *member, const json_t *state, const json_t *answer)
+{
+	const char *name = member->host->name, *reason = member->reason.message;
+	bool barred = ual_state_lists(state, "barred_hosts", json_string(name));
+	enum ual_standing standing = answer != NULL ? UAL_ADMITTED : member->standing;
+
+	if (standing == UAL_ADMITTED && (barred || answer == NULL)) {
+		standing = barred ? UAL_REFUSED : UAL_UNREACHABLE;
+		reason = "it is being admitted";
+	}
+	return json_pack("{ss ss ss? sO? sb sb}", "name", name, "state",
+			 ual_standing_name(standing), "reason",
+			 standing != UAL_ADMITTED ? reason : NULL, "software",
+			 json_object_get(answer, "software"), "barred", barred, "stale",
+			 json_is_true(json_object_get(answer, "stale")));
+}
+
+void
+ual_podwide_status(struct ual_controller *self, struct ual_call *call)
+{
+	static const char *const lists[] = {"faults",  "links", "ports",
+					    "workers", "jobs",  "failed_jobs"};
+	bool counters = ual_param_flag(call, "counters", true);
+	json_t *answers =
+		ual_controller_read(self, counters ? UAL_READ_STATUS : UAL_READ_BRIEF_STATUS);
+	json_t *state = ual_controller_state(self), *hosts = json_array();
+
+	pthread_mutex_lock(&self->lock);
+	for (unsigned int i = 0; i < self->pod->host_count; i++)
+		json_array_append_new(
+			hosts, host_to_json(&self->members[i], state,
+					    json_object_get(answers, self->pod->hosts[i].name)));
+	pthread_mutex_unlock(&self->lock);
+	call->result = identity(self, state);
+	json_object_set_new(call->result, "hosts", hosts);
+	for (size_t i = 0; i < UAL_DIM(lists); i++)
+		json_object_set_new(call->result, lists[i], ual_join_lists(answers, lists[i]));
+	json_object_set_new(call->result, "accelerators", join_accelerators(self, answers));
+	json_object_set_new(call->result, "plane_states",
+			    join_planes(self, state, answers, "plane_states"));
+	json_object_set_new(call->result, "groups", join_groups(answers));
+	json_decref(state);
+	json_decref(answers);
+}
+
+/* Whether every host that the virtual pod needs has answered. */
+static bool
+is_heard(const struct ual_pod *pod, const json_t *state, const json_t *answers,
+	 const json_t *members)
+{
+	bool heard = json_object_size(answers) != 0;
+	const json_t *id;
+	size_t i;
+
+	json_array_foreach(members, i, id) {
+		const struct ual_pod_host *host =
+			ual_pod_accelerator_host(pod, json_integer_value(id));
+
+		heard &= !ual_controller_manages(host) ||
+			 json_object_get(answers, host->name) != NULL;
+	}
+	for (unsigned int plane = 0; plane < pod->planes && !pod->direct; plane++) {
+		const struct ual_pod_host *host = ual_pod_plane_host(pod, plane);
+
+		heard &= !ual_controller_manages(host) ||
+			 json_object_get(answers, host->name) != NULL ||
+			 ual_state_lists(state, "drained_planes", json_integer(plane));
+	}
+	return heard;
+}
+
+/* Adds what the hosts say of each virtual pod in `by_name`. */
+static void
+hear_hosts(json_t *by_name, json_t *answers)
+{
+	json_t *all = ual_join_lists(answers, "virtual_pods"), *theirs;
+	size_t i;
+
+	json_array_foreach(all, i, theirs) {
+		json_t *ours = json_object_get(by_name, ual_json_text(theirs, "name"));
+		bool same = json_equal(json_object_get(ours, "accelerators"),
+				       json_object_get(theirs, "accelerators"));
+
+		if (!same || !json_is_true(json_object_get(theirs, "ready")))
+			json_object_set_new(ours, "ready", json_false());
+		if (!same)
+			continue;
+		json_object_set(ours, "group", json_object_get(theirs, "group"));
+		json_object_set(ours, "group_quota", json_object_get(theirs, "group_quota"));
+		add_up(ours, theirs, "groups_on_demand");
+	}
+	json_decref(all);
+}
+
+void
+ual_podwide_vpod_list(struct ual_controller *self, struct ual_call *call)
+{
+	json_t *answers = ual_controller_read(self, UAL_READ_VPODS);
+	json_t *state = ual_controller_state(self), *by_name = json_object(), *vpod, *id;
+	json_t *list = json_array(), *unassigned = json_array();
+	const struct ual_ids *all = &self->pod->accelerators;
+	json_t *of[UAL_MAX_ACCELERATORS] = {NULL};
+	const char *name;
+	size_t i;
+
+	json_object_foreach(json_object_get(state, "virtual_pods"), name, vpod) {
+		json_t *members = json_object_get(vpod, "accelerators");
+		json_t *item = json_pack("{ss sO sn si si sb}", "name", name, "accelerators",
+					 members, "group", "groups_on_demand", 0, "group_quota", 0,
+					 "ready", is_heard(self->pod, state, answers, members));
+
+		if (json_object_set_new(by_name, name, item) == 0)
+			json_array_foreach(members, i, id)
+				of[json_integer_value(id)] = item;
+	}
+	hear_hosts(by_name, answers);
+	/* By their lowest members, as a daemon lists them. */
+	for (i = 0; i < all->count; i++) {
+		vpod = of[all->id[i]];
+		id = json_array_get(json_object_get(vpod, "accelerators"), 0);
+		if (vpod == NULL)
+			json_array_append_new(unassigned, json_integer(all->id[i]));
+		else if (json_integer_value(id) == all->id[i])
+			json_array_append(list, vpod);
+	}
+	call->result = json_pack("{ss so so}", "host", "controller", "virtual_pods", list,
+				 "unassigned", unassigned);
+	json_decref(by_name);
+	json_decref(state);
+	json_decref(answers);
+}
