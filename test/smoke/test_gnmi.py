@@ -9,6 +9,7 @@ import pytest
 import management
 from gnmi_client import SOURCES, Client, path, pb, refusal, text_of
 from harness import BUILD_DIR, environment, wait_for
+from managed import NEW_VPODS, OLD_VPODS, Pod, vpods
 
 POD = """
 planes: 2
@@ -34,17 +35,17 @@ def daemon(ualpod):
     return management.start(ualpod, POD, listeners=["gnmi"])
 
 
+def wait_healthy(client):
+    wait_for(lambda: client.get("/pod/degraded-paths") == {}, "a healthy pod")
+
+
 @pytest.fixture
 def client(daemon):
     with Client.of(daemon) as client:
-        wait_for(lambda: set(client.get_all("/pod/planes/plane/state").values()) == {"in_service"}
-                 and client.get("/pod/degraded-paths") == {}, "a healthy pod")
+        wait_for(lambda: set(client.get_all("/pod/planes/plane/state").values()) == {"in_service"},
+                 "the planes")
+        wait_healthy(client)
         yield client
-
-
-def vpods(daemon):
-    listed = daemon.json("vpod", "list")["hosts"][0]["virtual_pods"]
-    return {vpod["name"]: vpod["accelerators"] for vpod in listed}
 
 
 def reaches(daemon, source, peer):
@@ -316,3 +317,56 @@ def test_open_and_failed_collectives(ualpod):
             assert failed["kind"] == "allreduce" and failed["at-fault"] == [2] and failed["reason"]
         finally:
             ranks.kill()
+
+
+@pytest.fixture
+def managed(ualpod):
+    """Three daemons under a controller, and a client of that."""
+    with Pod(ualpod, relayed=True) as pod:
+        pod.start_hosts()
+        pod.start_controller("--gnmi", 0, "--credentials", management.credentials(ualpod))
+        with Client.of(pod.controller) as client:
+            wait_healthy(client)
+            yield pod, client
+
+
+def as_list(layout):
+    return {VPOD: [{"name": name, "accelerators": ids} for name, ids in layout.items()]}
+
+
+def test_a_controller_sets_every_host_and_shows_their_failures(ualpod, managed):
+    pod, client = managed
+    client.set(replace=as_list(NEW_VPODS),
+               update={f"{OVERRIDE}[plane=1][ingress=1][dst=1]/deny": True})
+    assert pod.views() == [NEW_VPODS] * 3
+    assert client.get(OVERRIDE) == {"plane": 1, "ingress": 1, "dst": 1, "deny": True}
+    wait_healthy(client)
+    assert {link["host"] for link in yanglint(ualpod, client)["links"]["link"]} == set(pod.daemons)
+
+    healthy = "/pod/accelerators/accelerator[id=0]/healthy"
+    link = "/pod/links/link[accelerator=0][end=accelerator][plane=0]/state"
+    state = "/pod/hosts/host[name=node1]/state"
+    with client.subscribe(link, healthy, state, each=ON_CHANGE) as stream:
+        assert stream.sync()[state] == "admitted"
+        pod.controller.run("fault", "set", "--accelerators", 0, "--planes", 0, "--down")
+        stream.until(lambda seen: seen.get(link, "up") != "up" and seen.get(healthy) is False)
+        assert "accelerator 0 is not healthy" in refusal(client.set, replace=as_list({"a": [0]}))
+        assert pod.views() == [NEW_VPODS] * 3
+        pod.daemons["node1"].kill()
+        stream.until(lambda seen: seen.get(state) == "unreachable")
+    assert yanglint(ualpod, client)["hosts"]["host"][2]["reason"]
+
+
+def test_a_set_that_one_host_refuses_midway_is_undone(managed):
+    pod, client = managed
+
+    def refuse_green(host, request, forward):
+        params = request.get("params") or {}
+        if host == "node1" and "green" in json.dumps(params) and not params.get("dry_run"):
+            return {"version": 1, "error": {"errno": 12, "name": "ENOMEM", "message": "no room"}}
+        return forward()
+
+    pod.hook = refuse_green
+    message = refusal(client.set, replace=as_list(NEW_VPODS))
+    assert message.startswith("FAILED_PRECONDITION") and "no room" in message
+    assert pod.views() == [OLD_VPODS] * 3

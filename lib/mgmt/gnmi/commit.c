@@ -9,6 +9,11 @@
 #include "engine/recovery.h"
 #include "mgmt/gnmi/internal.h"
 #include "pod/pod.h"
+#include "util/clock.h"
+
+/* Leaving resets an accelerator's links, and a controller lets it join only when they are back. */
+#define JOIN_PATIENCE (20 * UAL_SECOND)
+#define JOIN_PAUSE (100 * UAL_MS)
 
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
@@ -154,6 +159,20 @@ is_plain(const char *name)
 	       name[strspn(name, ALPHANUMERIC "._-")] == '\0';
 }
 
+static void
+join(struct change *change, const char *method, const char *name, json_t *ids)
+{
+	uint64_t deadline = ual_clock_now() + JOIN_PATIENCE;
+
+	while (change->status == 0) {
+		step(change, method, json_pack("{ss sO}", "name", name, "accelerators", ids));
+		if (change->status != -EBUSY || ual_clock_now() > deadline)
+			return;
+		change->status = 0;
+		ual_clock_sleep(JOIN_PAUSE);
+	}
+}
+
 /* The API cannot try a join before the leaving is done, so `check` looks only at new names. */
 static void
 join_vpods(struct change *change, bool check)
@@ -173,8 +192,7 @@ join_vpods(struct change *change, bool check)
 						       "and starts with a letter or digit",
 						       UAL_POD_MAX_NAME);
 		if (!check && json_array_size(ids) != 0)
-			step(change, all ? "vpod.create" : "vpod.add",
-			     json_pack("{ss sO}", "name", name, "accelerators", ids));
+			join(change, all ? "vpod.create" : "vpod.add", name, ids);
 		json_decref(ids);
 	}
 }
