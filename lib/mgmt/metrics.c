@@ -99,7 +99,9 @@ static const struct subject host_subject = {
 	.metrics = {
 		{"up", "1 if the host is admitted", "state", IS, "admitted"},
 		{"unreachable", "1 if it does not answer the controller", "state", IS, "unreachable"},
-		{"refused", "1 if the controller has refused it", "state", IS, "refused"}},
+		{"refused", "1 if the controller has refused it", "state", IS, "refused"},
+		{"stale", "1 if it is slow, and its series repeat its last answer", "stale",
+		 .reading = NUMBER}},
 };
 
 static const struct subject vpod_subject = {

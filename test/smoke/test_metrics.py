@@ -10,6 +10,7 @@ import pytest
 
 import management
 from harness import ROOT, wait_for
+from managed import Pod
 from traffic import there_and_back
 
 AWKWARD = 'a"} 1 b\\n{é,=}\\'
@@ -119,6 +120,22 @@ def test_only_reading_is_served(daemon):
     where = management.address(daemon)
     assert management.request(where, "/metrics/more").status == 404
     assert management.request(where, "/metrics", "POST", {}, management.ADMIN).status == 405
+
+
+def test_a_controller_labels_each_host_and_reports_a_dead_one(ualpod):
+    with Pod(ualpod) as pod:
+        pod.start_hosts()
+        controller = pod.start_controller("--http", 0)
+        scrape = wait_values(controller, [1] * 16, "link_up").check()
+        assert scrape.values("host_up") == [1, 1, 1]
+        assert len(scrape.values("link_rx_frames_total", host="spine", end="switch")) == 8
+        assert len(scrape.values("worker_buffers", worker=0)) == 3
+        wait_values(controller, [0, 0, 0], "host_stale")
+
+        pod.daemons["node1"].kill()
+        scrape = wait_values(controller, [1], "host_unreachable", host="node1").check()
+        assert scrape.values("accelerator_healthy", host="node1") == [0, 0]
+        assert scrape.values("link_up", host="node1") == []
 
 
 @pytest.mark.heavy

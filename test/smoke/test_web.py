@@ -3,13 +3,14 @@
 import json
 import os
 import signal
-import socket
 
 import pytest
 
 import management
 from browser import Browser
 from harness import wait_for
+from managed import Pod
+from test_tls import reserve_port
 from traffic import there_and_back
 
 HOST = "<img src=x onerror=alert(1)>&amp;\"'"
@@ -90,9 +91,7 @@ def test_load_and_virtual_pods_are_followed(browser, daemon):
 
 
 def test_the_page_reports_a_dead_controller_and_follows_the_next(browser, ualpod):
-    with socket.socket() as holder:  # Keeps others off the port in between.
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind(("127.0.0.1", 0))
+    with reserve_port() as holder:
         http = "--http", holder.getsockname()[1]
         first = ualpod.start(POD, "all", *http)
         watch(browser, first, 10)
@@ -108,6 +107,20 @@ def test_the_page_reports_a_dead_controller_and_follows_the_next(browser, ualpod
         browser.wait("#lost", [True], "hidden")
         assert browser.each(DOWN, "dataset.link") == ["0/2"]
         assert browser.each("#links td:first-child")[0] == "0 ↔ 3"
+
+
+def test_a_controllers_page_follows_a_link_and_a_host_that_fail(browser, ualpod):
+    with Pod(ualpod) as pod:
+        pod.start_hosts()
+        controller = pod.start_controller("--http", 0)
+        watch(browser, controller, 8)
+        controller.run("fault", "set", "--accelerators", 1, "--planes", 0, "--down")
+        pod.daemons["node1"].kill()
+        browser.wait("#tile-hosts.bad b", ["2 / 3"])
+        browser.wait("#hosts li:first-child > :not(p)", ["node1", "unreachable"])
+        browser.wait(DOWN, lambda links: "1/0" in links, "dataset.link")
+        browser.wait("#tile-accelerators p", ["3 unhealthy"])
+        browser.wait("#events .name", lambda hosts: {"controller", "node0"} <= set(hosts))
 
 
 @pytest.mark.skipif("UALPOD_LONG_TESTS" not in os.environ, reason="waits out the page's patience")

@@ -18,21 +18,24 @@ const name = text => html("td", {class: "name", title: text}, text);
 const trend = [];
 let pod, heard, took = 0;
 
-// Rates come from the previous report of the same link, unless its counters began again.
-function digestLink(ends, plane, report, before, seconds) {
-  const link = {ends, plane, sent: 0, received: 0, ...report};
+// Rates come from the previous report of the same end, unless its counters began again.
+function digestLink(ends, plane, report, before, at, slow) {
+  const link = {ends, plane, at, sent: 0, received: 0, ...report};
   if (!report) return {...link, state: "unknown", reason: "no host reports this link"};
   if (report.state !== "up") return {...link, state: "down", reason: report.reason ?? report.state};
-  if (before?.tx_bytes <= report.tx_bytes && before.rx_bytes <= report.rx_bytes && seconds >= 0) {
-    link.sent = seconds ? (report.tx_bytes - before.tx_bytes) * 8 / seconds : before.sent;
-    link.received = seconds ? (report.rx_bytes - before.rx_bytes) * 8 / seconds : before.received;
-  }
-  return link;
+  if (!before || before.reporter !== link.reporter) return link;
+  // A repeated report says nothing new.
+  if (at === before.at || slow.has(link.reporter) && link.tx_bytes === before.tx_bytes)
+    return {...link, at: before.at, sent: before.sent, received: before.received};
+
+  const seconds = (at - before.at) / 1e9;
+  const [sent, received] = ["tx_bytes", "rx_bytes"].map(key => (link[key] - before[key]) * 8 / seconds);
+  return seconds > 0 && sent >= 0 && received >= 0 ? {...link, sent, received} : link;
 }
 
 // Joins a report's lists, so that each accelerator and link of the pod file has one object.
 function digest(report, before) {
-  const seconds = (report.uptime_ns - before?.uptime_ns) / 1e9;
+  const slow = new Set(report.hosts.filter(host => host.stale).map(host => host.name));
   const accelerators = new Map(), links = new Map();
 
   for (const host of report.hosts) {
@@ -43,7 +46,8 @@ function digest(report, before) {
   for (const ends of report.direct.length ? report.direct : [...accelerators.keys()].map(id => [id])) {
     for (let plane = 0; plane < report.planes; plane++) {
       const key = `${ends[0]}/${plane}`;
-      links.set(key, digestLink(ends, plane, report.links[key], before?.links.get(key), seconds));
+      links.set(key,
+        digestLink(ends, plane, report.links[key], before?.links.get(key), report.uptime_ns, slow));
       for (const id of ends) accelerators.get(id).links.push(links.get(key));
     }
   }
@@ -85,10 +89,11 @@ function showSummary() {
       managed < pod.hosts.length && `${number(pod.hosts.length - managed)} unmanaged`]
       .filter(Boolean).join(", "), failed > 0);
 
-  trend.push(links.reduce((sum, link) => sum + link.sent + (link.ends[1] ? link.received : 0), 0));
+  // The first report has no rates.
+  if (heard) trend.push(links.reduce((sum, link) => sum + link.sent + (link.ends[1] ? link.received : 0), 0));
   trend.splice(0, trend.length - TREND_SAMPLES);
   const step = 100 / Math.max(1, trend.length - 1), peak = Math.max(1e7, ...trend);
-  showTile("traffic", rate(trend.at(-1)), "sent by all accelerators");
+  showTile("traffic", trend.length ? rate(trend.at(-1)) : "–", "sent by all accelerators");
   $("trend").setAttribute("d", "M0 20" +
     trend.map((value, index) => `L${index * step} ${20 - 19 * value / peak}`).join("") + "V20z");
 }
@@ -135,12 +140,18 @@ function showVpods() {
   update($("vpods"), entries);
 }
 
+function hostBadge(host) {
+  if (host.external) return badge("", "external");
+  if (host.state === "unmanaged") return badge("", host.state);
+  if (host.failed) return badge("bad", host.state);
+  return host.stale ? badge("warn", "slow") : badge("good", host.state ?? "running");
+}
+
 function showHosts() {
   const listed = (noun, ids) => ids.length && `${noun}${ids.length > 1 ? "s" : ""} ${ranges(ids)}`;
   update($("hosts"), [...pod.hosts].sort((a, b) => b.failed - a.failed).map(host => html("li", {},
     html("b", {}, host.name),
-    host.external || host.state === "unmanaged" ? badge("", host.external ? "external" : host.state)
-      : badge(host.failed ? "bad" : "good", host.state ?? "running"),
+    hostBadge(host),
     html("p", {}, [listed("switch plane", host.switch_planes),
       listed("accelerator", host.accelerators), host.reason].filter(Boolean).join(" · ")))));
 }
@@ -186,8 +197,8 @@ async function follow() {
   setTimeout(followIfSeen, Math.max(PERIOD_MS, 2 * took));
   if (!report) return;
   pod = digest(report, pod);
-  heard = new Date();
   for (const show of [showSummary, showLinks, showVpods, showHosts, showEvents]) show();
+  heard = new Date();
   showConnection(null);
 }
 

@@ -65,6 +65,7 @@ add_end(json_t *link, const json_t *end)
 		copy_member(link, "reason", end, "reason");
 	}
 	if (first || !far) {
+		copy_member(link, "reporter", end, "host");
 		copy_member(link, "round_trip_ns", end, "round_trip_ns");
 		copy_member(link, "tx_bytes", counters, far ? "rx_bytes" : "tx_bytes");
 		copy_member(link, "rx_bytes", counters, far ? "tx_bytes" : "rx_bytes");
