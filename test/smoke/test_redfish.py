@@ -9,6 +9,7 @@ import pytest
 
 import management
 from harness import wait_for
+from managed import Pod
 from management import ADMIN, PASSWORD, USER
 from traffic import there_and_back
 
@@ -320,3 +321,37 @@ def test_a_direct_pod_has_no_switches(ualpod):
         [f"{ROOT}/Systems/a/Processors/0/Ports/0"]
     reply = service.ask("DELETE", f"{ZONES}/default")
     assert reply.status == 400 and "a direct pod" in reply.text
+
+
+@needs_redfishtool
+def test_through_a_controller(ualpod):
+    with Pod(ualpod) as pod:
+        pod.start_hosts()
+        controller = pod.start_controller("--http", 0, "--credentials",
+                                          management.credentials(ualpod))
+        service, node0 = Service(controller), pod.daemons["node0"]
+        service.tool("raw", "PATCH", RED, "-d", json.dumps(members(0, 2)))
+        service.tool("raw", "DELETE", f"{ZONES}/blue")
+
+        # The controller keeps an accelerator out until its links are back.
+        def created():
+            reply = service.ask("POST", ZONES, {"Name": "green"} | members(1, 3))
+            assert reply.status == 201 or (reply.status == 503 and "unhealthy" in reply.text)
+            return reply.status == 201
+
+        wait_for(created, "the zone")
+        assert pod.views() == [{"red": [0, 2], "green": [1, 3]}] * 3
+        wait_for(lambda: service.get(f"{ZONES}/green")["Status"]["Health"] == "OK", "its links")
+        there_and_back(node0, 1, 3, SIZE)
+        assert_closed(node0, 0, 3)
+        assert service.ask("POST", f"{FABRIC}/Switches/1/Ports/3/Actions/Port.Reset").status == 204
+        assert service.get(f"{ROOT}/Systems/node1/Processors/3/Ports/0/Metrics")["TXBytes"] > 0
+
+        pod.daemons["node1"].kill()
+        wait_for(lambda: service.get(f"{ROOT}/Systems/node1")["Status"]["State"] ==
+                 "UnavailableOffline", "the host to be missed")
+        tree, port = service.walk(), f"{ROOT}/Systems/node1/Processors/3/Ports/0"
+        assert tree[port]["Status"]["Health"] == "Critical" and "LinkStatus" not in tree[port]
+        wait_for(lambda: service.get(f"{port}/Metrics")["TXBytes"] is None, "its counters to go")
+        assert tree[f"{ROOT}/Systems/node0"]["Status"]["State"] == "Enabled"
+        assert tree[FABRIC]["Status"]["Health"] == "Warning"

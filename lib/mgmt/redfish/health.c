@@ -82,11 +82,27 @@ status_of_links(struct ual_rf_call *call)
 			 reason);
 }
 
+/* A host that does not report has no links to show its trouble. */
+static json_t *
+status_of_pod(struct ual_rf_call *call)
+{
+	const json_t *hosts = json_object_get(ual_rf_status(call), "hosts"), *host;
+	const char *health = entry_of(call, "links", "state", json_string("up")) != NULL
+				     ? "Warning"
+				     : "Critical";
+	size_t index;
+
+	json_array_foreach(hosts, index, host)
+		if (says(host, "state", "unreachable") || says(host, "state", "refused"))
+			return status_of("Enabled", health, ual_json_text(host, "reason"));
+	return status_of_links(call);
+}
+
 json_t *
 ual_rf_health(struct ual_rf_call *call)
 {
 	if (call->host == NULL)
-		return status_of_links(call);
+		return status_of_pod(call);
 
 	const json_t *planned =
 		json_object_get(json_object_get(ual_rf_pod(call), "hosts"), call->host);
@@ -98,6 +114,9 @@ ual_rf_health(struct ual_rf_call *call)
 		return status_of(NULL, NULL, NULL);
 	if (host != NULL && !says(host, "state", "admitted"))
 		return status_of("UnavailableOffline", "Critical", ual_json_text(host, "reason"));
+	if (json_is_true(json_object_get(host, "stale")))
+		return status_of("Enabled", "Warning",
+				 "the host is slow to answer, so this is its last known state");
 	if (call->plane == UAL_RF_ANY && call->accelerator == UAL_RF_ANY)
 		return status_of("Enabled", "OK", NULL);
 	if (call->plane == UAL_RF_ANY && json_is_false(json_object_get(accelerator, "healthy")))
