@@ -1,6 +1,5 @@
 #include <errno.h>
 #include <limits.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -66,23 +65,6 @@ announce(const struct ual_host *host, const char *socket_path)
 		ual_log(UAL_LOG_WARNING, "cannot reach $NOTIFY_SOCKET: %s", strerror(-ret));
 }
 
-/* The listeners' threads inherit this one's cores, which should be none of a worker's. */
-static int
-start_listeners(const struct ual_host *host, const struct listener_options *options,
-		struct ual_api *api, struct listeners **listeners, struct ual_error *error)
-{
-	cpu_set_t spare;
-
-	if (sched_getaffinity(0, sizeof(spare), &spare) < 0)
-		return ual_error_errno(error, "cannot tell which cores there are");
-	for (unsigned int i = 0; i < host->worker_count; i++)
-		if (host->workers[i].core >= 0)
-			CPU_CLR(host->workers[i].core, &spare);
-	if (sched_setaffinity(0, sizeof(spare), &spare) < 0)
-		ual_log(UAL_LOG_WARNING, "the listeners share cores with workers; leave one free");
-	return listeners_start(options, api, listeners, error);
-}
-
 static int
 serve(const struct ual_daemon_config *config, const struct listener_options *listen,
       struct ual_event_writer *writer)
@@ -107,10 +89,12 @@ serve(const struct ual_daemon_config *config, const struct listener_options *lis
 	struct ual_host *host = ual_daemon_host(daemon);
 	struct ual_api *api = ual_api_of_socket(config->socket_path);
 
+	if (listeners_wanted(listen) && !ual_daemon_leave_worker_cores(daemon))
+		ual_log(UAL_LOG_WARNING, "the listeners share cores with workers; leave one free");
 	if (api == NULL)
 		ret = ual_error_set(&error, -ENOMEM, "out of memory");
 	else if (listeners_wanted(listen))
-		ret = start_listeners(host, listen, api, &listeners, &error);
+		ret = listeners_start(listen, api, &listeners, &error);
 	if (ret == 0) {
 		announce(host, config->socket_path);
 		watch_until_signal(host, &signals, writer);

@@ -131,15 +131,18 @@ start_parts(struct ual_daemon *daemon, const struct ual_daemon_config *config,
 	return ret == 0 ? start_monitor(daemon, error) : ret;
 }
 
-/* Keeps this thread, and so those that it starts, off the workers' cores if there are others. */
-static void
-leave_worker_cores(const struct ual_host *host, cpu_set_t cpus)
+bool
+ual_daemon_leave_worker_cores(const struct ual_daemon *daemon)
 {
+	const struct ual_host *host = daemon->host;
+	cpu_set_t cpus;
+
+	if (sched_getaffinity(0, sizeof(cpus), &cpus) < 0)
+		return false;
 	for (unsigned int i = 0; i < host->worker_count; i++)
 		if (host->workers[i].core >= 0)
 			CPU_CLR(host->workers[i].core, &cpus);
-	if (CPU_COUNT(&cpus) != 0)
-		sched_setaffinity(0, sizeof(cpus), &cpus);
+	return CPU_COUNT(&cpus) != 0 && sched_setaffinity(0, sizeof(cpus), &cpus) == 0;
 }
 
 /* New threads inherit their affinity and blocked signals, so ours are changed for the while. */
@@ -153,7 +156,7 @@ start_in_background(struct ual_daemon *daemon, const struct ual_daemon_config *c
 
 	if (sched_getaffinity(0, sizeof(cpus), &cpus) < 0)
 		return ual_error_errno(error, "cannot tell which cores there are");
-	leave_worker_cores(daemon->host, cpus);
+	ual_daemon_leave_worker_cores(daemon);
 	sigfillset(&all);
 	sigdelset(&all, SIGSEGV); /* Faults must still reach a sanitizer's handler. */
 	sigdelset(&all, SIGBUS);

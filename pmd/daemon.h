@@ -40,5 +40,11 @@ int ual_daemon_start(const struct ual_daemon_config *config, struct ual_daemon *
 /** For snapshots and ual_host_call(). It lives as long as the daemon. */
 struct ual_host *ual_daemon_host(const struct ual_daemon *daemon);
 
+/**
+ * Keeps the calling thread, and so those that it starts, off the cores to which workers are pinned.
+ * Returns false, and changes nothing, if it has no other core.
+ */
+bool ual_daemon_leave_worker_cores(const struct ual_daemon *daemon);
+
 /** Ends the threads, closes the ports, removes the sockets and frees the host. Takes NULL. */
 void ual_daemon_stop(struct ual_daemon *daemon);
