@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import itertools
 import json
 import os
 import re
@@ -23,6 +24,7 @@ FABRIC = "/redfish/v1/Fabrics/UALink"
 ZONE = f"{FABRIC}/Zones/default"
 PAGES = ["/", "/metrics", FABRIC]
 REQUEST_SECONDS = 10
+RATE, BURST = 200, 1000
 
 # An address that exists only in the namespace that this prefix makes.
 OUTSIDE = "192.0.2.1"
@@ -168,15 +170,20 @@ def test_size_is_refused_before_the_body_comes(where):
 
 
 def test_too_many_requests_hurt_only_their_sender(where):
-    connection = http.client.HTTPConnection(where, timeout=TIMEOUT, **client(2))
-    for served in range(100000):
-        connection.request("GET", "/redfish")
-        reply = connection.getresponse()
-        reply.read()
-        if reply.status != 200:
-            break
-    connection.close()
-    assert served >= 1000 and (reply.status, reply.headers["Retry-After"]) == (429, "1")
+    start = time.monotonic()
+    with contextlib.closing(http.client.HTTPConnection(where, timeout=TIMEOUT,
+                                                       **client(2))) as connection:
+        for served in itertools.count():
+            connection.request("GET", "/redfish")
+            reply = connection.getresponse()
+            reply.read()
+            elapsed = time.monotonic() - start
+            assert served <= BURST + RATE * elapsed
+            if reply.status != 200:
+                break
+            if elapsed > REQUEST_SECONDS:
+                pytest.skip("this machine is too slow to go past the rate")
+    assert served >= BURST and (reply.status, reply.headers["Retry-After"]) == (429, "1")
     assert request(where, FABRIC).status == 200
 
 
@@ -223,7 +230,8 @@ def test_listeners_keep_off_the_workers_cores(ualpod):
     if not others:
         pytest.skip("needs two cores")
     daemon = management.start(ualpod, POD, "--cores", core, "--idle", "sleep")
-    threads = Path(f"/proc/{daemon.process.pid}/task").iterdir()
-    ours = [int(thread.name) for thread in threads
-            if re.match("MHD", (thread / "comm").read_text())]
-    assert ours and all(os.sched_getaffinity(thread) == set(others) for thread in ours)
+    threads = Path(f"/proc/{daemon.process.pid}/task")
+    ours = wait_for(lambda: [int(thread.name) for thread in threads.iterdir()
+                             if re.match("MHD", (thread / "comm").read_text())],
+                    "the listener's thread to name itself")
+    assert all(os.sched_getaffinity(thread) == set(others) for thread in ours)

@@ -127,6 +127,7 @@ def test_redfishtool_makes_a_virtual_pod_that_carries_traffic_and_is_closed(serv
         assert_closed(daemon, *pair)
 
     service.tool("raw", "PATCH", uri, "-d", json.dumps(members(4, 5)))
+    daemon.wait_links()
     there_and_back(daemon, 5, 4, SIZE)
     assert_closed(daemon, 5, 3)
 
