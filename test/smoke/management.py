@@ -1,10 +1,14 @@
 """Starts pods with management listeners on ports that the kernel chooses, and speaks HTTP."""
 
 import base64
+import contextlib
 import http.client
 import json
 import re
+import subprocess
 from typing import NamedTuple
+
+from harness import BUILD_DIR, environment, wait_for
 
 USER, PASSWORD = "admin", "open-sesame"
 ADMIN = (USER, PASSWORD)
@@ -30,6 +34,23 @@ def start(harness, pod, *args, listeners=("http",)):
     daemon = harness.start(pod, "all", *options, "--credentials", credentials(harness), *args)
     daemon.wait_links()
     return daemon
+
+
+@contextlib.contextmanager
+def waiting_collective(harness, listener):
+    """Yields a daemon on which accelerators 0 and 1 post an all-reduce, and 2 never does."""
+    daemon = start(harness, "timeouts: {collective: 600s}\n"
+                   "hosts: {a: {switch_planes: [0], accelerators: 0-2}}", listeners=[listener])
+    with subprocess.Popen([BUILD_DIR / "test/smoke/plane_steps"], stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE, bufsize=0,
+                          env=environment({"UALPOD_SOCKET": daemon.socket})) as ranks:
+        try:
+            ranks.stdin.write(b"01")
+            wait_for(lambda: [job["arrived"] for job in daemon.json("status")["jobs"]] == [[0, 1]],
+                     "two ranks to arrive")
+            yield daemon
+        finally:
+            ranks.kill()
 
 
 class Reply(NamedTuple):

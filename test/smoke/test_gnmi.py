@@ -2,13 +2,12 @@
 
 import json
 import random
-import subprocess
 
 import pytest
 
 import management
 from gnmi_client import SOURCES, Client, path, pb, refusal, text_of
-from harness import BUILD_DIR, environment, wait_for
+from harness import wait_for
 from managed import NEW_VPODS, OLD_VPODS, Pod, vpods
 
 POD = """
@@ -297,26 +296,17 @@ def test_a_wrong_subscription_says_why(client):
 
 
 def test_open_and_failed_collectives(ualpod):
-    daemon = management.start(ualpod, "timeouts: {collective: 600s}\n"
-                              "hosts: {a: {switch_planes: [0], accelerators: 0-2}}",
-                              listeners=["gnmi"])
-    with Client.of(daemon) as client, subprocess.Popen(
-            [BUILD_DIR / "test/smoke/plane_steps"], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-            bufsize=0, env=environment({"UALPOD_SOCKET": daemon.socket})) as ranks:
+    with management.waiting_collective(ualpod, "gnmi") as daemon, Client.of(daemon) as client:
         def collectives(kind):
             return yanglint(ualpod, client)[f"{kind}-collectives"].get("collective", [])
 
-        try:
-            ranks.stdin.write(b"01")  # Two of three ranks post an all-reduce.
-            wait_for(lambda: [(job["state"], job.get("arrived"), job.get("missing"))
-                              for job in collectives("open")] == [("waiting", [0, 1], [2])],
-                     "a waiting collective")
-            assert collectives("failed") == []
-            daemon.run("fault", "set", "--accelerators", 2, "--down")
-            failed = wait_for(lambda: collectives("failed"), "a failed collective")[0]
-            assert failed["kind"] == "allreduce" and failed["at-fault"] == [2] and failed["reason"]
-        finally:
-            ranks.kill()
+        wait_for(lambda: [(job["state"], job.get("arrived"), job.get("missing"))
+                          for job in collectives("open")] == [("waiting", [0, 1], [2])],
+                 "a waiting collective")
+        assert collectives("failed") == []
+        daemon.run("fault", "set", "--accelerators", 2, "--down")
+        failed = wait_for(lambda: collectives("failed"), "a failed collective")[0]
+        assert failed["kind"] == "allreduce" and failed["at-fault"] == [2] and failed["reason"]
 
 
 @pytest.fixture
@@ -347,7 +337,9 @@ def test_a_controller_sets_every_host_and_shows_their_failures(ualpod, managed):
     link = "/pod/links/link[accelerator=0][end=accelerator][plane=0]/state"
     state = "/pod/hosts/host[name=node1]/state"
     with client.subscribe(link, healthy, state, each=ON_CHANGE) as stream:
-        assert stream.sync()[state] == "admitted"
+        first = stream.sync()
+        assert first[state] == "admitted"
+        stream.until(lambda seen: (first | seen)[link] == "up" and (first | seen)[healthy])
         pod.controller.run("fault", "set", "--accelerators", 0, "--planes", 0, "--down")
         stream.until(lambda seen: seen.get(link, "up") != "up" and seen.get(healthy) is False)
         assert "accelerator 0 is not healthy" in refusal(client.set, replace=as_list({"a": [0]}))

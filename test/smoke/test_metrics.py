@@ -110,10 +110,25 @@ def test_a_link_fails_and_returns(daemon):
     scrape = wait_values(daemon, [0, 0], "link_up", **link).check()
     assert sum(scrape.values("link_up")) == 14
     assert scrape.values("link_downs_total", **link) == [1, 1]
-    assert min(scrape.values("link_drops_total", **link)) >= 1
+    wait_for(lambda: min(Scrape(daemon).values("link_drops_total", **link)) >= 1, "the drops")
     assert scrape.values("pod_faults") == [1]
     daemon.run("fault", "clear")
     wait_values(daemon, [1, 1], "link_up", **link)
+
+
+def test_the_job_gauges_follow_a_collective_that_waits_and_fails(ualpod):
+    def age():
+        [job] = daemon.json("status")["jobs"]
+        return job["age_ns"] / 1e9
+
+    with management.waiting_collective(ualpod, "http") as daemon:
+        assert wait_values(daemon, [1], "pod_open_jobs").values("pod_recent_failed_jobs") == [0]
+        least = age()
+        wait_for(lambda: Scrape(daemon).values("pod_oldest_job_age_seconds")[0] > least, "its age")
+        assert Scrape(daemon).check().values("pod_oldest_job_age_seconds")[0] <= age()
+        daemon.run("fault", "set", "--accelerators", 2, "--down")
+        wait_values(daemon, [1], "pod_recent_failed_jobs")
+        assert wait_values(daemon, [0], "pod_open_jobs").values("pod_oldest_job_age_seconds") == [0]
 
 
 def test_only_reading_is_served(daemon):
