@@ -60,6 +60,19 @@ first_absent(const json_t *status)
 	return NULL;
 }
 
+/* A slow host's links are as of its last answer, which proves nothing. */
+static bool
+is_settled(const json_t *status)
+{
+	const json_t *host;
+	size_t i;
+
+	json_array_foreach(json_object_get(status, "hosts"), i, host)
+		if (json_is_true(json_object_get(host, "stale")))
+			return false;
+	return first_absent(status) == NULL && first_down(status) == NULL;
+}
+
 /* Returns when every link is up or time has run out; the report that follows tells which. */
 static void
 wait_for_links(const char *path, uint64_t patience)
@@ -71,7 +84,7 @@ wait_for_links(const char *path, uint64_t patience)
 		int ret = ual_control_request(path, "status", json_pack("{sb}", "counters", false),
 					      &status, NULL);
 		bool again = ret == 0
-				     ? first_absent(status) != NULL || first_down(status) != NULL
+				     ? !is_settled(status)
 				     : ret == -ENOENT || ret == -ECONNREFUSED || ret == -ECONNRESET;
 
 		json_decref(status);
