@@ -141,7 +141,8 @@ def test_a_host_that_has_no_room_for_fresh_memory_undoes_the_change(pod):
 def test_a_refusal_of_the_last_step_undoes_it_too(pod):
     def refuse(host, request, forward):
         params = request.get("params", {})
-        if host == "spine" and "green" in params.get("virtual_pods", {}) and "dry_run" not in params:
+        joining = "green" in params.get("virtual_pods", {}) and "dry_run" not in params
+        if host == "spine" and joining:
             return {"version": 1, "error": {"errno": 12, "name": "ENOMEM", "message": "no room"}}
         return forward()
 

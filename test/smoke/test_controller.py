@@ -6,7 +6,7 @@ import signal
 import pytest
 
 import management
-from harness import wait_for
+from harness import BINARY, wait_for
 from managed import OLD_VPODS, SETTINGS, Pod, allowed, call, events, pass_on, routes_of, vpods
 from test_tenants import Session
 from traffic import assert_holds, there_and_back
@@ -273,3 +273,45 @@ def test_a_direct_pod_has_each_fault_at_one_end(ualpod):
                 for daemon in pod.daemons.values()] == [True, False]
         assert "need a restart" in controller.run("apply", pod.file("groups: {}\n"),
                                                   status=2).stderr
+
+
+def test_a_certificate_of_another_pod_is_a_reason_too(pod):
+    pod.controller.stop()
+    theirs, socket = pod.harness.path("certs"), pod.harness.path("sock")
+    pod.harness.run("certs", pod.file(), theirs)
+    pod.controller = pod.harness.serve(
+        [BINARY, "controller", pod.file(for_daemon=True), "--tls", theirs, "--socket", socket],
+        socket)
+    host = pod.wait_state("node0", "refused")
+    assert "certificate" in host["reason"] and not host["barred"]
+    assert "--tls" in pod.harness.run("controller", pod.file(), "--socket", socket, status=2).stderr
+
+
+def test_a_host_without_a_control_address_is_unmanaged(ualpod):
+    path, socket = ualpod.file("hosts: {a: {switch_planes: 0, accelerators: 0-1}}\n"), \
+        ualpod.path("sock")
+    controller = ualpod.serve([BINARY, "controller", path, "--socket", socket], socket)
+    assert [host["state"] for host in controller.wait_links()["hosts"]] == ["unmanaged"]
+    changed = ualpod.file(path.read_text() + "virtual_pods: {red: {accelerators: 0}}")
+    assert "no 'control' address" in controller.run("apply", changed, status=1).stderr
+
+
+def test_a_zone_made_with_redfish_reaches_every_host(pod):
+    controller = pod.start_controller("--http", 0, "--credentials",
+                                      management.credentials(pod.harness))
+    controller.run("vpod", "delete", "blue")
+    controller.wait_links()
+    where = management.address(controller)
+
+    def follow(resource, *keys):
+        for key in keys:
+            resource = resource[key]
+        return management.request(where, resource["@odata.id"]).json()
+
+    fabric = follow(management.request(where, "/redfish/v1/Fabrics").json(), "Members", 0)
+    endpoint = follow(fabric, "Endpoints")["Members"][3]
+    reply = management.request(where, fabric["Zones"]["@odata.id"], "POST",
+                               {"Name": "green", "Links": {"Endpoints": [endpoint]}},
+                               management.ADMIN)
+    assert reply.status == 201, reply.text
+    assert pod.views() == [{"red": [0, 1, 2], "green": [3]}] * 3

@@ -18,9 +18,9 @@ ual_join_lists(json_t *answers, const char *key)
 static void
 add_up(json_t *total, const json_t *part, const char *key)
 {
-	json_object_set_new(total, key,
-			    json_integer((json_int_t)(ual_json_number(total, key) +
-						      ual_json_number(part, key))));
+	uint64_t sum = ual_json_number(total, key) + ual_json_number(part, key);
+
+	json_object_set_new(total, key, json_integer((json_int_t)sum));
 }
 
 static json_t *
