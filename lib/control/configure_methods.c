@@ -142,7 +142,10 @@ struct imprint {
 	uint64_t fingerprint;
 };
 
-/* A busy partner may not repeat its own for long, so what it last said is forgotten. */
+/*
+ * A partner need not repeat its fingerprint once the link is up, so what it last said may be out
+ * of date. Only partners that no controller has admitted go on comparing.
+ */
 static void
 set_fingerprint(void *arg)
 {
@@ -154,7 +157,7 @@ set_fingerprint(void *arg)
 			ual_iface_set_fingerprint(host->nics[i].iface, imprint->fingerprint);
 	for (unsigned int i = 0; i < host->link_count; i++)
 		if (host->nics[host->links[i].nic].worker == imprint->worker)
-			host->links[i].link->partner_fingerprint = 0;
+			host->links[i].link->vouched = true;
 }
 
 /* Returns whether the virtual pods or the groups are to change. */

@@ -6,7 +6,8 @@ files_differ(const struct ual_link *link)
 {
 	uint64_t ours = link->encapsulation->fingerprint;
 
-	return ours != 0 && link->partner_fingerprint != 0 && link->partner_fingerprint != ours;
+	return !link->vouched && ours != 0 && link->partner_fingerprint != 0 &&
+	       link->partner_fingerprint != ours;
 }
 
 /* The frames that its interface has dropped may well be the partner's. */

@@ -48,9 +48,9 @@ def assert_wholly(pod, layout):
                 for group in call(daemon, "status", counters=False)["groups"]} == GROUPS[layout]
 
 
-def no_warnings(pod):
-    return not any(link["warning"] for daemon in pod.daemons.values()
-                   for link in call(daemon, "status", counters=False)["links"])
+def warned(pod):
+    return [name for name, daemon in pod.daemons.items()
+            if any(link["warning"] for link in call(daemon, "status", counters=False)["links"])]
 
 
 def test_apply_shows_the_changes_and_then_makes_them(pod):
@@ -87,7 +87,13 @@ def test_apply_shows_the_changes_and_then_makes_them(pod):
         controller.wait_links()
         assert_wholly(pod, NEW)
         there_and_back(node0, 1, 3, SIZE)
-        wait_for(lambda: no_warnings(pod), "the fingerprints to agree")
+        assert warned(pod) == []
+
+    controller.stop()
+    for layout, expected in (OLD, ["node1"]), (NEW, []):
+        pod.start_hosts("node1", layout=layout)
+        pod.daemons["node1"].wait_links()
+        assert warned(pod) == expected
 
 
 def test_apply_refuses_by_name(pod):

@@ -70,7 +70,7 @@ make_orders(const struct ual_pod *pod, json_t *state, uint64_t fingerprint, stru
 	return NULL;
 }
 
-/* Links then compare the pod in force, whichever file each daemon started from. */
+/* The fingerprint is the pod in force's, whichever file each daemon started from. */
 json_t *
 ual_change_orders(const struct ual_controller *self, json_t *state, struct ual_error *error)
 {
@@ -144,10 +144,7 @@ drop_routes(const struct change *change, json_t *state)
 			json_array_remove(routes, i);
 }
 
-/*
- * Every host has let accelerators go before any lets them join, so no two tenants ever meet.
- * Hosts differ during the next step, so in this one their links stop comparing fingerprints.
- */
+/* Every host has let accelerators go before any lets them join, so no two tenants ever meet. */
 static json_t *
 halfway_orders(const struct change *change, struct ual_error *error)
 {
@@ -162,7 +159,7 @@ halfway_orders(const struct change *change, struct ual_error *error)
 			json_object_del(vpods, name);
 	}
 	drop_routes(change, state);
-	orders = make_orders(change->controller->pod, state, 0, error);
+	orders = ual_change_orders(change->controller, state, error);
 	json_decref(state);
 	return orders;
 }
@@ -266,6 +263,12 @@ log_outcome(const struct change *change, const struct ual_call *call, const char
 				  json_sprintf("%s failed: %s", what, call->error.message)));
 }
 
+static bool
+differ_in(const struct change *change, const char *key)
+{
+	return !json_equal(json_object_get(change->old, key), json_object_get(change->new, key));
+}
+
 /* All that can be foreseen is checked before any host changes. */
 static void
 attempt(struct change *change, struct ual_call *call, json_t *hosts, const char *what)
@@ -281,11 +284,11 @@ attempt(struct change *change, struct ual_call *call, json_t *hosts, const char 
 		call->status = -EINVAL;
 		return;
 	}
-	if (ual_json_number(orders, "fingerprint") !=
-		    ual_json_number(self->wanted, "fingerprint") ||
-	    memchr(change->leaves, true, sizeof(change->leaves)) != NULL) {
+	if (differ_in(change, "virtual_pods") || differ_in(change, "groups"))
 		check_managed(self->pod, call);
-		halfway = halfway_orders(change, NULL);
+	if (call->status == 0 && memchr(change->leaves, true, sizeof(change->leaves)) != NULL) {
+		halfway = halfway_orders(change, &call->error);
+		call->status = halfway != NULL ? 0 : -EINVAL;
 	}
 	trial = json_copy(orders);
 	json_object_set_new(trial, "dry_run", json_true());
