@@ -3,8 +3,6 @@
 
 #include "control/move.h"
 
-#define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
-
 static void
 read_name(struct ual_call *call, struct ual_move *change)
 {
@@ -95,27 +93,16 @@ carry_out(struct ual_call *call, struct ual_move *change, __typeof__(ual_move_jo
 	call->result = json_pack("{so}", "changed", ual_json_ids(&change->ids));
 }
 
-static bool
-is_plain(const char *name)
-{
-	size_t length = strlen(name);
-
-	return length <= UAL_POD_MAX_NAME && strspn(name, ALPHANUMERIC) > 0 &&
-	       strspn(name, ALPHANUMERIC "._-") == length;
-}
-
 void
 ual_method_vpod_create(struct ual_call *call)
 {
 	struct ual_move change = {0};
+	struct ual_error why;
 	unsigned int count;
 
 	read_name(call, &change);
-	if (change.vpod == NULL && !is_plain(change.name))
-		ual_call_fail(call, -EINVAL,
-			      "a virtual pod's name is up to %d letters, digits, '.', '_' and '-', "
-			      "and starts with a letter or digit",
-			      UAL_POD_MAX_NAME);
+	if (change.vpod == NULL && ual_vpod_check_name(change.name, &why) < 0)
+		ual_call_fail(call, -EINVAL, "%s", why.message);
 	count = read_accelerators(call, &change, true);
 	if (change.vpod != NULL && (change.ids.count != 0 || count != change.vpod->members.count))
 		ual_call_fail(call, -EINVAL,

@@ -6,6 +6,20 @@
 
 #include "link/link.h"
 
+#define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+
+int
+ual_vpod_check_name(const char *name, struct ual_error *error)
+{
+	if (strlen(name) <= UAL_POD_MAX_NAME && strspn(name, ALPHANUMERIC) > 0 &&
+	    name[strspn(name, ALPHANUMERIC "._-")] == '\0')
+		return 0;
+	return ual_error_set(error, -EINVAL,
+			     "a virtual pod's name is up to %d letters, digits, '.', '_' and '-', "
+			     "and starts with a letter or digit",
+			     UAL_POD_MAX_NAME);
+}
+
 struct ual_vpod *
 ual_vpods_next(const struct ual_vpods *vpods, const struct ual_vpod *previous)
 {

@@ -46,6 +46,9 @@ const struct ual_vpod *ual_vpods_common(const struct ual_vpods *vpods, const str
  */
 struct ual_vpod *ual_vpod_create(struct ual_vpods *vpods, const struct ual_pod_vpod *model);
 
+/** Returns 0, or -EINVAL if a virtual pod that is made at run time may not have this name. */
+int ual_vpod_check_name(const char *name, struct ual_error *error);
+
 /** Whether it has the name and settings of `model`. Either may be NULL. */
 bool ual_vpod_matches(const struct ual_vpod *vpod, const struct ual_pod_vpod *model);
 

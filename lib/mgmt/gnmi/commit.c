@@ -7,15 +7,13 @@
 #include <errno.h>
 
 #include "engine/recovery.h"
+#include "host/vpods.h"
 #include "mgmt/gnmi/internal.h"
-#include "pod/pod.h"
 #include "util/clock.h"
 
 /* Leaving resets an accelerator's links, and a controller lets it join only when they are back. */
 #define JOIN_PATIENCE (20 * UAL_SECOND)
 #define JOIN_PAUSE (100 * UAL_MS)
-
-#define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
 /* Borrowed lists, from a view or from libyang; their entries' members are named alike. */
 struct config {
@@ -152,13 +150,6 @@ leave_vpods(struct change *change, bool dry_run)
 	}
 }
 
-static bool
-is_plain(const char *name)
-{
-	return strlen(name) <= UAL_POD_MAX_NAME && strspn(name, ALPHANUMERIC) > 0 &&
-	       name[strspn(name, ALPHANUMERIC "._-")] == '\0';
-}
-
 static void
 join(struct change *change, const char *method, const char *name, json_t *ids)
 {
@@ -185,12 +176,8 @@ join_vpods(struct change *change, bool check)
 		bool all;
 		json_t *ids = movers(change, vpod, &all);
 
-		if (check && all && change->status == 0 && !is_plain(name))
-			change->status = ual_error_set(&change->error, -EINVAL,
-						       "a virtual pod's name is up to %d letters, "
-						       "digits, '.', '_' and '-', "
-						       "and starts with a letter or digit",
-						       UAL_POD_MAX_NAME);
+		if (check && all && change->status == 0)
+			change->status = ual_vpod_check_name(name, &change->error);
 		if (!check && json_array_size(ids) != 0)
 			join(change, all ? "vpod.create" : "vpod.add", name, ids);
 		json_decref(ids);
