@@ -1,13 +1,13 @@
-/* ualpod apply: gives a changed pod file to the controller. */
+/* ualpod apply: gives a changed pod file to a controller, or to a daemon that is the whole pod. */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "commands.h"
-#include "pod/pod.h"
+#include "control/layout.h"
 #include "socket.h"
 
 static const struct cli_usage usage = {
-	"Has a controller give the pod the virtual pods and groups of a pod file, on every host\n"
+	"Gives a running pod the virtual pods and groups of a pod file, on every host\n"
 	"or on none, and prints the changes. Accelerators that move lose their clients, exports\n"
 	"and memory. A change to anything else needs a restart, and is refused by name.",
 	"ualpod apply pod.yaml --dry-run --socket /tmp/pod.sock",
@@ -42,6 +42,7 @@ apply(const char *path, const char *socket, bool dry_run, bool as_json)
 	if (pod == NULL)
 		return cli_fail(CLI_USAGE, "%s", error.message);
 	json = ual_pod_to_json(pod);
+	ual_layout_adopt(json, json); /* Without the defaults, 1,024 virtual pods fit a request. */
 	text = json_dumps(json, JSON_COMPACT);
 	json_decref(json);
 	ual_pod_free(pod);
@@ -69,7 +70,7 @@ cmd_apply(int argc, char **argv)
 		{"dry-run", .flag = &dry_run, .help = "check and show the changes, but make none"},
 		{"json", .flag = &json, .help = "print the changes as JSON"},
 		{"socket", .string = &socket, .env = UAL_SOCKET_VARIABLE, .value = "PATH",
-		 .help = "the controller's socket"},
+		 .help = "the socket of the controller, or of 'run --host all'"},
 		{0},
 	};
 	int status = cli_parse(argc, argv, &usage, options);

@@ -10,7 +10,7 @@ static const struct cli_command commands[] = {
 	{"certs", cmd_certs, "make the certificates of a controller and its hosts"},
 	{"run", cmd_run, "run a host of a pod"},
 	{"controller", cmd_controller, "manage a whole pod from one place"},
-	{"apply", cmd_apply, "give a changed pod file to the controller"},
+	{"apply", cmd_apply, "give a changed pod file to a running pod"},
 	{"status", cmd_status, "show a daemon's links and counters"},
 	{"top", cmd_top, "watch a daemon's rates and load"},
 	{"events", cmd_events, "show a daemon's event log"},

@@ -1,6 +1,8 @@
 /* Takes a daemon from whatever layout it has to the one given, and leaves alone what is right. */
+#include <stdio.h>
 #include <stdlib.h>
 
+#include "control/compare.h"
 #include "control/layout.h"
 #include "control/move.h"
 #include "link/link.h"
@@ -28,6 +30,16 @@ prepare(struct ual_call *call, struct transition *self)
 			return ual_call_fail(call, -ENOMEM, "the daemon is out of memory");
 	}
 	return ual_move_prepare(call, &self->moved);
+}
+
+static void
+release(struct transition *self)
+{
+	for (unsigned int i = 0; i < self->layout.vpod_count; i++)
+		if (self->target[i] != NULL && self->target[i]->members.count == 0)
+			free(self->target[i]);
+	ual_move_release(&self->moved);
+	ual_layout_free(&self->layout);
 }
 
 /* Takes out of one virtual pod all that leave it. They keep their memory for now. */
@@ -216,19 +228,60 @@ ual_method_pod_configure(struct ual_call *call)
 			ual_host_call(host, imprint.worker, set_fingerprint, &imprint);
 		service->stamp = stamp;
 	}
-	for (unsigned int i = 0; i < self.layout.vpod_count; i++)
-		if (self.target[i] != NULL && self.target[i]->members.count == 0)
-			free(self.target[i]);
-	ual_move_release(&self.moved);
-	ual_layout_free(&self.layout);
+	release(&self);
 	call->result = json_pack("{so}", "changed", ual_json_ids(&self.moved.ids));
 }
 
+/* A new layout with the virtual pods and groups in force. It has no routes or drained planes. */
+static json_t *
+present_layout(const struct ual_service *service)
+{
+	json_t *vpods = json_object(), *groups = json_object(), *layout;
+	const struct ual_vpod *vpod = NULL;
+
+	while ((vpod = ual_vpods_next(&service->vpods, vpod)) != NULL)
+		json_object_set_new(vpods, vpod->name,
+				    json_pack("{so ss ss* sb}", "accelerators",
+					      ual_json_ids(&vpod->members), "security",
+					      ual_security_names[vpod->security], "secret",
+					      vpod->secret[0] != '\0' ? vpod->secret : NULL,
+					      "trust_switch", vpod->trust_switch));
+	for (unsigned int i = 0; i < service->groups.declared_count; i++) {
+		const struct ual_pod_group *group = &service->groups.declared[i];
+		char key[16];
+
+		snprintf(key, sizeof(key), "%u", group->number);
+		json_object_set_new(groups, key, ual_json_ids(&group->members));
+	}
+	layout = json_pack("{so so s[] s[]}", "virtual_pods", vpods, "groups", groups, "routes",
+			   "drained_planes");
+	ual_layout_adopt(layout, layout);
+	return layout;
+}
+
+/* Drained planes stay as they are, and so do the routes of accelerators that do not move. */
 void
 ual_method_apply(struct ual_call *call)
 {
-	ual_call_fail(call, -EOPNOTSUPP,
-		      "this is the daemon of host %s, which keeps no state; give apply the socket "
-		      "of 'ualpod controller', or change this daemon with 'ualpod vpod'",
-		      call->service->host->name);
+	struct ual_service *service = call->service;
+	const struct ual_host *host = service->host;
+	struct transition self = {.service = service, .moved.ids.id = self.moved.room};
+	json_t *layout;
+
+	if (strcmp(host->name, UAL_HOST_ALL) != 0) {
+		ual_call_fail(call, -EOPNOTSUPP,
+			      "this is the daemon of host %s alone; give apply the socket of "
+			      "'ualpod controller', or of 'ualpod run --host all'",
+			      host->name);
+		return;
+	}
+	layout = present_layout(service);
+	if (ual_plan_apply(call, host->pod, layout)) {
+		call->status = ual_layout_read(&self.layout, host->pod, layout, &call->error);
+		if (call->status == 0 && compare(call, &self) && call->status == 0 &&
+		    !ual_param_flag(call, "dry_run", false) && prepare(call, &self) == 0)
+			regroup(&self);
+		release(&self);
+	}
+	json_decref(layout);
 }

@@ -221,3 +221,25 @@ ual_layout_free(struct ual_layout *layout)
 	free(layout->rules);
 	*layout = (struct ual_layout){0};
 }
+
+/* Settings at their defaults are left out, so that equal virtual pods are equal JSON. */
+void
+ual_layout_adopt(json_t *layout, json_t *pod)
+{
+	json_t *vpods = json_object(), *vpod, *value;
+	const char *name, *key;
+
+	json_object_foreach(json_object_get(pod, "virtual_pods"), name, vpod) {
+		json_t *entry = json_object();
+
+		json_object_foreach(vpod, key, value)
+			if (!json_is_null(value) && !json_is_false(value))
+				json_object_set(entry, key, value);
+		if (strcmp(ual_json_text(vpod, "security"), ual_security_names[UAL_SECURITY_OFF]) ==
+		    0)
+			json_object_del(entry, "security");
+		json_object_set_new(vpods, name, entry);
+	}
+	json_object_set_new(layout, "virtual_pods", vpods);
+	json_object_set(layout, "groups", json_object_get(pod, "groups"));
+}

@@ -43,5 +43,8 @@ int ual_layout_read(struct ual_layout *layout, const struct ual_pod *pod, json_t
 		    struct ual_error *error);
 void ual_layout_free(struct ual_layout *layout);
 
+/** Gives a layout's JSON the virtual pods and groups of a pod's, which may be the same object. */
+void ual_layout_adopt(json_t *layout, json_t *pod);
+
 /** The parameters `deny` and `egress`, of which there must be one. */
 struct ual_route_setting ual_param_route_setting(struct ual_call *call, const struct ual_pod *pod);

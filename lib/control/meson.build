@@ -1,6 +1,7 @@
 lib_sources += files(
   'capture_methods.c',
   'client.c',
+  'compare.c',
   'configure_methods.c',
   'connection.c',
   'device_methods.c',

@@ -155,6 +155,15 @@ def control():
         yield SEPARATOR.join([attach, *calls[first:first + 8], b"\x81\n", call("status"), b"\1"])
     for line in re.findall(r'^\{"version": 1, "method".*\n', documents(), re.M):
         yield b"\1" + line.encode()
+    vpods = {"red": {"accelerators": [0, 5]},
+             "green": {"accelerators": [1], "secret": "key", "trust_switch": True}}
+    yield SEPARATOR.join([attach, call(
+        "pod.configure", virtual_pods=vpods, groups={"0": [5, 0], "7": [1]}, drained_planes=[1],
+        routes=[{"planes": [0], "ingress": [0], "dst": [5], "deny": True, "egress": 1}],
+        fingerprint=1, stamp=1), b"\x81\n", call("status"), call("pod.show")])
+    pod = ("{planes: 2, memory: 4MiB, mtu: 1500, hosts: {a: {switch_planes: 0-1, accelerators: "
+           "[0, 1, 2, 5]}}, virtual_pods: {red: {accelerators: [0, 5]}}, groups: {3: [5, 0]}}")
+    yield SEPARATOR.join([attach, call("apply", pod=pod), b"\x81\n", call("pod.show")])
 
 
 def words(target):

@@ -20,6 +20,14 @@ SIZE = 16384
 SAMPLE = (Path(__file__).parent / "states/version1.json").read_text()
 GROUPS = {OLD: {0: [0, 1, 2], 1: [3]}, NEW: {0: [0, 2], 1: [1, 3], 7: [3, 1]}}
 VPODS = {OLD: OLD_VPODS, NEW: NEW_VPODS}
+DRY_RUN = [
+    "change virtual pod red: accelerators 0-2 -> accelerators 0,2",
+    "delete virtual pod blue: accelerators 3",
+    "create virtual pod green: accelerators 1,3",
+    "change group 0: members 0-2 -> members 0,2",
+    "change group 1: members 3 -> members 1,3",
+    "create group 7: members 3,1",
+    "dry run: every host accepts this, and nothing has changed"]
 
 
 @pytest.fixture(scope="module")
@@ -58,14 +66,7 @@ def test_apply_shows_the_changes_and_then_makes_them(pod):
     kept = there_and_back(node0, 0, 2, SIZE)
     there_and_back(node0, 0, 1, SIZE)
     state = pod.state.read_text()
-    assert controller.run("apply", pod.file(NEW), "--dry-run").stdout.splitlines() == [
-        "change virtual pod red: accelerators 0-2 -> accelerators 0,2",
-        "delete virtual pod blue: accelerators 3",
-        "create virtual pod green: accelerators 1,3",
-        "change group 0: members 0-2 -> members 0,2",
-        "change group 1: members 3 -> members 1,3",
-        "create group 7: members 3,1",
-        "dry run: every host accepts this, and nothing has changed"]
+    assert controller.run("apply", pod.file(NEW), "--dry-run").stdout.splitlines() == DRY_RUN
     assert_wholly(pod, OLD)
     assert pod.state.read_text() == state
 
@@ -94,6 +95,37 @@ def test_apply_shows_the_changes_and_then_makes_them(pod):
         pod.start_hosts("node1", layout=layout)
         pod.daemons["node1"].wait_links()
         assert warned(pod) == expected
+
+
+def test_a_daemon_that_is_the_whole_pod_takes_apply(ualpod):
+    def file(layout, settings=SETTINGS):
+        return ualpod.file(settings + layout + "hosts: {a: {switch_planes: 0-1, accelerators: 0-3}}")
+
+    daemon = ualpod.start(file(OLD), "all")
+    daemon.wait_links()
+    kept = there_and_back(daemon, 0, 2, SIZE)
+    there_and_back(daemon, 0, 1, SIZE)
+    daemon.run("route", "set", "--plane", 0, "--ingress", 2, "--dst", 2, "--deny")
+    assert daemon.run("apply", file(OLD)).stdout == "nothing to change\n"
+    assert daemon.run("apply", file(NEW), "--dry-run").stdout.splitlines() == DRY_RUN
+    assert "mtu is 1500" in daemon.run("apply", file(NEW, SETTINGS + "mtu: 1500\n"),
+                                       status=2).stderr
+    daemon.run("apply", file(NEW.replace("[1, 3]}", "[1, 3], security: encrypt, secret: k}")),
+               status=2)
+    assert call(daemon, "apply", pod=7)["name"] == "EINVAL"
+    assert vpods(daemon) == OLD_VPODS
+
+    assert daemon.run("apply", file(NEW)).stdout.splitlines() == DRY_RUN[:-1] + ["applied"]
+    assert vpods(daemon) == NEW_VPODS
+    assert allowed(daemon) == routes_of(NEW_VPODS) - {(0, 2, 2)}
+    daemon.wait_links()
+    assert_holds(daemon, 0, 2, kept)
+    assert_holds(daemon, 3, 1, bytes(SIZE))
+    with Session(daemon, 1) as session:
+        assert session.group([3, 1]) == 7
+    assert daemon.run("apply", file(NEW)).stdout == "nothing to change\n"
+    daemon.run("vpod", "delete", "green")
+    assert daemon.run("apply", file(NEW)).stdout.splitlines() == [DRY_RUN[2], "applied"]
 
 
 def test_apply_refuses_by_name(pod):

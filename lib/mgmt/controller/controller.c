@@ -145,9 +145,9 @@ load_state(struct ual_controller *self, struct ual_error *error)
 	if (ret < 0)
 		return ret;
 	if (self->pod->direct)
-		ual_state_adopt(self->state, self->pod_json);
+		ual_layout_adopt(self->state, self->pod_json);
 	from_file = json_copy(self->state);
-	ual_state_adopt(from_file, self->pod_json);
+	ual_layout_adopt(from_file, self->pod_json);
 	if (!json_equal(from_file, self->state))
 		ual_log(UAL_LOG_WARNING,
 			"the virtual pods and groups in force are those of %s; for those of %s, "

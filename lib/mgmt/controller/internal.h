@@ -162,21 +162,6 @@ json_t *ual_controller_ask(struct ual_controller *self, struct ual_call *call, c
 /** New `requests` with the same parameters, which may be NULL, for every admitted host. */
 json_t *ual_controller_everybody(struct ual_controller *self, json_t *params);
 
-/* compare.c */
-
-/** Returns 0 if a daemon's `info` shows a version to work with, or else -EPROTONOSUPPORT. */
-int ual_compare_version(const json_t *info, struct ual_error *error);
-
-/** Returns 0 if a daemon's `info` and `pod.show` fit the host's place in the pod, or -EXDEV. */
-int ual_compare_host(const struct ual_member *member, const json_t *info, json_t *pod,
-		     struct ual_error *error);
-
-/** Returns 0 if a pod differs only in what can change while it runs, or else -EINVAL. */
-int ual_compare_fixed(const struct ual_controller *self, json_t *pod, struct ual_error *error);
-
-/** A new list of what `apply` reports: how two states' virtual pods and groups differ. */
-json_t *ual_compare_layouts(json_t *before, json_t *after);
-
 /* health.c */
 
 struct ual_health {

@@ -1,37 +1,16 @@
 /* The methods that change the layout. Each only edits the state, and change.c does the rest. */
+#include "control/compare.h"
 #include "mgmt/controller/internal.h"
 #include "util/log.h"
 
 static void
 edit_pod(struct ual_controller *self, struct ual_call *call, json_t *state)
 {
-	const char *text = json_string_value(json_object_get(call->params, "pod"));
-	struct ual_pod *pod = NULL;
-	json_t *json, *before, *changes;
-
-	if (text == NULL)
-		ual_call_fail(call, -EINVAL, "pod must be the text of a pod file");
-	else
-		pod = ual_pod_parse(text, "pod", &call->error);
-	if (pod == NULL) {
-		call->status = -EINVAL;
+	if (!ual_plan_apply(call, self->pod, state))
 		return;
-	}
-	json = ual_pod_to_json(pod);
-	ual_pod_free(pod);
-	call->status = ual_compare_fixed(self, json, &call->error);
-
-	before = json_copy(state);
-	ual_state_adopt(state, json);
-	changes = ual_compare_layouts(before, state);
-	json_decref(before);
-	json_decref(json);
 	for (unsigned int i = 0; i < self->pod->host_count && call->status == 0; i++)
-		if (json_array_size(changes) != 0 && ual_controller_manages(&self->pod->hosts[i]))
+		if (ual_controller_manages(&self->pod->hosts[i]))
 			call->status = ual_member_check(&self->members[i], &call->error);
-	call->result =
-		json_pack("{so sb}", "changes", changes, "applied",
-			  json_array_size(changes) != 0 && !ual_param_flag(call, "dry_run", false));
 }
 
 void

@@ -1,6 +1,7 @@
 /* One host's thread: it admits the daemon, keeps it in the layout, and gathers its events. */
 #include <stdio.h>
 
+#include "control/compare.h"
 #include "control/tls_client.h"
 #include "mgmt/controller/internal.h"
 #include "util/clock.h"
@@ -80,15 +81,32 @@ gather_events(struct ual_member *member, struct ual_error *error)
 }
 
 static int
+check_version(const json_t *info, struct ual_error *error)
+{
+	const char *theirs = ual_json_text(info, "software");
+	size_t series = strrchr(UAL_VERSION, '.') + 1 - UAL_VERSION;
+
+	if (strncmp(theirs, UAL_VERSION, series) == 0)
+		return 0;
+	return ual_error_set(error, -EPROTONOSUPPORT,
+			     "it runs ualpod %.32s and the controller %s; only the last number may "
+			     "differ",
+			     theirs, UAL_VERSION);
+}
+
+static int
 check_host(struct ual_member *member, const json_t *info, struct ual_error *error)
 {
 	json_t *pod = NULL;
-	int ret = ual_compare_version(info, error);
+	int ret = check_version(info, error);
 
+	if (ret == 0 && strcmp(ual_json_text(info, "host"), member->host->name) != 0)
+		ret = ual_error_set(error, -EXDEV, "the daemon at %s runs as host %s",
+				    member->host->control, ual_json_text(info, "host"));
 	if (ret == 0)
 		ret = ual_api_call(member->api, "pod.show", NULL, &pod, error);
 	if (ret == 0)
-		ret = ual_compare_host(member, info, pod, error);
+		ret = ual_compare_shared(member->controller->pod, pod, error);
 	json_decref(pod);
 	return ret;
 }

@@ -1,6 +1,5 @@
 lib_sources += files(
   'change.c',
-  'compare.c',
   'controller.c',
   'health.c',
   'journal.c',

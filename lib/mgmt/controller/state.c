@@ -12,28 +12,6 @@
 
 #define CURE "restore it, or move it away to start from the pod file"
 
-/* Settings at their defaults are left out, so that equal virtual pods are equal JSON. */
-void
-ual_state_adopt(json_t *state, json_t *pod)
-{
-	json_t *vpods = json_object(), *vpod, *value;
-	const char *name, *key;
-
-	json_object_foreach(json_object_get(pod, "virtual_pods"), name, vpod) {
-		json_t *entry = json_object();
-
-		json_object_foreach(vpod, key, value)
-			if (!json_is_null(value) && !json_is_false(value))
-				json_object_set(entry, key, value);
-		if (strcmp(ual_json_text(vpod, "security"), ual_security_names[UAL_SECURITY_OFF]) ==
-		    0)
-			json_object_del(entry, "security");
-		json_object_set_new(vpods, name, entry);
-	}
-	json_object_set_new(state, "virtual_pods", vpods);
-	json_object_set(state, "groups", json_object_get(pod, "groups"));
-}
-
 /* A group exists only while one virtual pod has all its members. */
 static json_t *
 groups_in_force(json_t *state)
@@ -190,7 +168,7 @@ create(struct ual_state_file *file, const struct ual_pod *pod, json_t **state,
 		json_decref(json);
 		return ual_error_set(error, -ENOMEM, "out of memory");
 	}
-	ual_state_adopt(*state, json);
+	ual_layout_adopt(*state, json);
 	json_decref(json);
 	ret = ual_state_draft(file, *state, error);
 	return ret < 0 ? ret : ual_state_commit(file, error);

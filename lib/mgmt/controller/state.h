@@ -29,10 +29,7 @@ int ual_state_draft(struct ual_state_file *file, const json_t *state, struct ual
 /** Makes that the present one, in one step. On failure the old one stands. */
 int ual_state_commit(struct ual_state_file *file, struct ual_error *error);
 
-/** Gives a state the virtual pods and groups of a pod's JSON. */
-void ual_state_adopt(json_t *state, json_t *pod);
-
-/** The other way: the pod in force, or NULL with the reason in `error`. */
+/** The pod in force, or NULL with the reason in `error`. */
 struct ual_pod *ual_state_pod(json_t *state, json_t *pod, struct ual_error *error);
 
 /** Whether the state's list `key` has this value, which it takes over. */

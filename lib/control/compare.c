@@ -1,8 +1,9 @@
-/* How two pods differ, in words. */
+#include "control/compare.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "mgmt/controller/internal.h"
+#include "control/layout.h"
 
 #define MAX_NAMED 8
 
@@ -88,48 +89,25 @@ walk(struct differences *found, const char *path, unsigned int depth, // NOLINT(
 	json_decref(keys);
 }
 
-int
-ual_compare_version(const json_t *info, struct ual_error *error)
+static bool
+differ(struct differences *found, const struct ual_pod *ours, json_t *theirs)
 {
-	const char *theirs = ual_json_text(info, "software");
-	size_t series = strrchr(UAL_VERSION, '.') + 1 - UAL_VERSION;
+	json_t *json = ual_pod_to_json(ours);
 
-	if (strncmp(theirs, UAL_VERSION, series) == 0)
-		return 0;
-	return ual_error_set(error, -EPROTONOSUPPORT,
-			     "it runs ualpod %.32s and the controller %s; only the last number may "
-			     "differ",
-			     theirs, UAL_VERSION);
+	walk(found, "", 0, json, theirs);
+	json_decref(json);
+	return found->count != 0;
 }
 
 int
-ual_compare_host(const struct ual_member *member, const json_t *info, json_t *pod,
-		 struct ual_error *error)
+ual_compare_shared(const struct ual_pod *ours, json_t *theirs, struct ual_error *error)
 {
-	const struct ual_controller *self = member->controller;
-	struct differences found = {private_keys, .with_layout = self->pod->direct};
+	struct differences found = {private_keys, .with_layout = ours->direct};
 
-	if (strcmp(ual_json_text(info, "host"), member->host->name) != 0)
-		return ual_error_set(error, -EXDEV, "the daemon at %s runs as host %s",
-				     member->host->control, ual_json_text(info, "host"));
-	walk(&found, "", 0, self->pod_json, pod);
-	if (found.count == 0)
+	if (!differ(&found, ours, theirs))
 		return 0;
 	return ual_error_set(error, -EXDEV,
 			     "in its pod file %s; restart it with the controller's pod file",
-			     found.text.message);
-}
-
-int
-ual_compare_fixed(const struct ual_controller *self, json_t *pod, struct ual_error *error)
-{
-	struct differences found = {no_keys, .with_layout = self->pod->direct};
-
-	walk(&found, "", 0, self->pod_json, pod);
-	if (found.count == 0)
-		return 0;
-	return ual_error_set(error, -EINVAL,
-			     "these changes need a restart of the daemons and the controller: %s",
 			     found.text.message);
 }
 
@@ -183,8 +161,8 @@ list_changes(json_t *changes, const char *kind, const char *title, json_t *befor
 	json_decref(names);
 }
 
-json_t *
-ual_compare_layouts(json_t *before, json_t *after)
+static json_t *
+compare_layouts(json_t *before, json_t *after)
 {
 	json_t *changes = json_array();
 
@@ -193,4 +171,47 @@ ual_compare_layouts(json_t *before, json_t *after)
 	list_changes(changes, "group", "group", json_object_get(before, "groups"),
 		     json_object_get(after, "groups"));
 	return changes;
+}
+
+/* The JSON of the pod that a call brings; or NULL, having failed the call. */
+static json_t *
+read_pod(struct ual_call *call, const struct ual_pod *running)
+{
+	const char *text = json_string_value(json_object_get(call->params, "pod"));
+	struct differences found = {no_keys, .with_layout = running->direct};
+	struct ual_error why = {"pod must be the text of a pod file"};
+	struct ual_pod *pod = text != NULL ? ual_pod_parse(text, "pod", &why) : NULL;
+	json_t *json;
+
+	if (pod == NULL) {
+		ual_call_fail(call, -EINVAL, "%s", why.message);
+		return NULL;
+	}
+	json = ual_pod_to_json(pod);
+	ual_pod_free(pod);
+	if (!differ(&found, running, json))
+		return json;
+	json_decref(json);
+	ual_call_fail(call, -EINVAL,
+		      "these changes need a restart of the daemons and any controller: %s",
+		      found.text.message);
+	return NULL;
+}
+
+bool
+ual_plan_apply(struct ual_call *call, const struct ual_pod *running, json_t *layout)
+{
+	bool dry_run = ual_param_flag(call, "dry_run", false), differs;
+	json_t *pod = read_pod(call, running), *before, *changes;
+
+	if (pod == NULL)
+		return false;
+	before = json_copy(layout);
+	ual_layout_adopt(layout, pod);
+	changes = compare_layouts(before, layout);
+	differs = json_array_size(changes) != 0;
+	call->result = json_pack("{so sb}", "changes", changes, "applied", differs && !dry_run);
+	json_decref(before);
+	json_decref(pod);
+	return differs && call->status == 0;
 }
