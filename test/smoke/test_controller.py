@@ -92,6 +92,18 @@ def test_one_command_changes_virtual_pods_on_every_host(pod):
     assert allowed(pod.daemons["spine"]) == routes_of(wanted)
 
 
+def test_a_host_that_has_just_gone_astray_does_not_swallow_a_change(pod):
+    def astray(host, request, forward):
+        if request["method"] == "vpod.delete" and host == "spine":
+            call(pod.daemons[host], "vpod.delete", name="blue")
+        return forward()
+
+    pod.hook = astray
+    assert call(pod.controller, "vpod.delete", name="blue") == {"changed": [3]}
+    assert list(json.loads(pod.state.read_text())["virtual_pods"]) == ["red"]
+    assert pod.views() == [{"red": [0, 1, 2]}] * 3
+
+
 def test_a_broken_link_keeps_its_accelerator_out_and_explains_itself(pod):
     controller = pod.controller
     controller.run("vpod", "delete", "blue")

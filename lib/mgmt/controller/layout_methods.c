@@ -19,42 +19,56 @@ ual_podwide_apply(struct ual_controller *self, struct ual_call *call)
 	ual_change(self, call, "apply", edit_pod);
 }
 
-/* The daemons have the rules and the words for these methods, so they judge a dry run. */
+static void
+mark(bool *set, const json_t *ids)
+{
+	const json_t *id;
+	size_t i;
+
+	json_array_foreach(ids, i, id)
+		set[(uint64_t)json_integer_value(id) % UAL_MAX_ACCELERATORS] = true;
+}
+
+/*
+ * The daemons have the rules and the words for these methods, so they judge a dry run. What moves
+ * follows from the state alone, since a daemon may have restarted after its member's last look.
+ */
 static void
 edit_vpod(struct ual_controller *self, struct ual_call *call, json_t *state, const char *method,
 	  bool joining)
 {
 	json_t *trial = call->params != NULL ? json_copy(call->params) : json_object();
-	json_t *vpods = json_object_get(state, "virtual_pods"), *answers, *members, *id, *vpod;
+	json_t *vpods = json_object_get(state, "virtual_pods"), *answers, *members, *changed;
+	const json_t *given = json_object_get(call->params, "accelerators");
 	const char *name = ual_json_text(call->params, "name");
-	bool member[UAL_MAX_ACCELERATORS] = {false};
-	size_t i;
+	json_t *vpod = json_object_get(vpods, name);
+	bool was[UAL_MAX_ACCELERATORS] = {false}, named[UAL_MAX_ACCELERATORS] = {false};
 
 	json_object_set_new(trial, "dry_run", json_true());
 	answers = ual_controller_ask(self, call, method, ual_controller_everybody(self, trial));
-	call->result = json_incref(json_object_iter_value(json_object_iter(answers)));
-	json_decref(answers);
-	if (call->result == NULL)
+	if (json_object_size(answers) == 0)
 		ual_call_fail(call, -EHOSTUNREACH, "no host is admitted; ualpod status says why");
+	json_decref(answers);
+	json_decref(trial);
+	if (call->status != 0)
+		return;
 
-	/* The other parameters of a new one are its settings. */
-	json_object_del(trial, "name");
-	json_object_del(trial, "dry_run");
-	vpod = json_object_get(vpods, name);
-	json_array_foreach(json_object_get(vpod, "accelerators"), i, id)
-		member[json_integer_value(id)] = true;
-	json_array_foreach(json_object_get(call->result, "changed"), i, id)
-		member[(uint64_t)json_integer_value(id) % UAL_MAX_ACCELERATORS] = joining;
+	mark(was, json_object_get(vpod, "accelerators"));
+	mark(named, given != NULL ? given : json_object_get(vpod, "accelerators"));
 	members = json_array();
-	for (i = 0; i < UAL_MAX_ACCELERATORS; i++)
-		if (member[i])
-			json_array_append_new(members, json_integer((json_int_t)i));
+	changed = json_array();
+	for (unsigned int id = 0; id < UAL_MAX_ACCELERATORS; id++) {
+		if (named[id] ? joining : was[id])
+			json_array_append_new(members, json_integer(id));
+		if (named[id] && was[id] != joining)
+			json_array_append_new(changed, json_integer(id));
+	}
 	if (json_array_size(members) == 0)
 		json_object_del(vpods, name);
-	else if (vpod != NULL || json_object_set(vpods, name, trial) == 0)
+	else if (vpod != NULL || json_object_set_new(vpods, name, json_object()) == 0)
 		json_object_set(json_object_get(vpods, name), "accelerators", members);
 	json_decref(members);
-	json_decref(trial);
+	call->result = json_pack("{so}", "changed", changed);
 }
 
 #define VPOD_METHOD(verb, joining) \
