@@ -42,7 +42,7 @@ release(struct transition *self)
 	ual_layout_free(&self->layout);
 }
 
-/* Takes out of one virtual pod all that leave it. They keep their memory for now. */
+/* Takes out of one virtual pod all that leave it. */
 static void
 vacate(const struct transition *self, struct ual_vpod *vpod)
 {
@@ -54,7 +54,8 @@ vacate(const struct transition *self, struct ual_vpod *vpod)
 	for (unsigned int i = 0; i < vpod->members.count; i++)
 		if (ual_ids_find(&self->moved.ids, vpod->members.id[i]) >= 0)
 			move.room[move.ids.count++] = vpod->members.id[i];
-	ual_move_leave(self->service, &move, stays ? "vpod_left" : "vpod_deleted");
+	ual_vpods_assign(&self->service->vpods, vpod, &move.ids, false);
+	ual_move_announce(self->service->host, &move, stays ? "vpod_left" : "vpod_deleted");
 	if (!stays)
 		free(vpod);
 }
@@ -68,27 +69,51 @@ populate(const struct transition *self, unsigned int index)
 	for (unsigned int i = 0; i < self->moved.ids.count; i++)
 		if (self->layout.of[self->moved.room[i]] == &self->layout.vpods[index])
 			move.room[move.ids.count++] = self->moved.room[i];
-	if (move.ids.count != 0)
-		ual_move_join(self->service, &move,
-			      vpod->members.count == 0 ? "vpod_created" : "vpod_joined");
+	if (move.ids.count == 0)
+		return;
+	ual_vpods_assign(&self->service->vpods, vpod, &move.ids, true);
+	ual_move_announce(self->service->host, &move,
+			  vpod->members.count == move.ids.count ? "vpod_created" : "vpod_joined");
 }
 
+/* Those that move and are in a virtual pod at present. */
+static struct ual_ids
+assigned(const struct transition *self, uint16_t *room)
+{
+	struct ual_ids ids = {room, 0};
+
+	for (unsigned int i = 0; i < self->moved.ids.count; i++)
+		if (self->service->vpods.of[self->moved.room[i]] != NULL)
+			room[ids.count++] = self->moved.room[i];
+	return ids;
+}
+
+/* The steps of ual_move_leave() and ual_move_join(), each taken once for all virtual pods. */
 static void
 regroup(struct transition *self)
 {
 	struct ual_service *service = self->service;
-	const struct ual_ids *moved = &self->moved.ids;
+	struct ual_vpods *vpods = &service->vpods;
+	uint16_t room[UAL_MAX_ACCELERATORS];
+	struct ual_ids ids = assigned(self, room);
 
 	ual_move_end_sessions(service, &self->moved);
-	for (unsigned int i = 0; i < moved->count; i++)
-		if (service->vpods.of[moved->id[i]] != NULL)
-			vacate(self, service->vpods.of[moved->id[i]]);
+	ual_vpods_close_routes(vpods, &ids);
+	for (unsigned int i = 0; i < ids.count; i++)
+		if (vpods->of[room[i]] != NULL)
+			vacate(self, vpods->of[room[i]]);
+	ual_move_update_groups(service);
+	for (unsigned int i = 0; i < ids.count; i++)
+		ual_vpods_flush_links(vpods, room[i]);
 	ual_move_renew_devices(service, &self->moved);
+
 	ual_groups_declare(&service->groups, self->layout.groups, self->layout.group_count);
 	self->layout.groups = NULL;
 	for (unsigned int i = 0; i < self->layout.vpod_count; i++)
 		populate(self, i);
 	ual_move_update_groups(service);
+	ids = assigned(self, room);
+	ual_vpods_open_routes(vpods, &ids);
 }
 
 /* One ingress port's entries. They go to the worker finished, so none is wrong in between. */

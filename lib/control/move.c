@@ -31,8 +31,8 @@ ual_move_release(struct ual_move *move)
 	free(move->fresh);
 }
 
-static void
-announce(struct ual_host *host, const struct ual_move *move, const char *event)
+void
+ual_move_announce(struct ual_host *host, const struct ual_move *move, const char *event)
 {
 	ual_host_event(
 		host, event,
@@ -89,7 +89,7 @@ ual_move_join(struct ual_service *service, struct ual_move *move, const char *ev
 	ual_vpods_assign(&service->vpods, move->vpod, &move->ids, true);
 	ual_move_update_groups(service);
 	ual_vpods_open_routes(&service->vpods, &move->ids);
-	announce(service->host, move, event);
+	ual_move_announce(service->host, move, event);
 }
 
 void
@@ -102,5 +102,5 @@ ual_move_leave(struct ual_service *service, struct ual_move *move, const char *e
 	for (unsigned int i = 0; i < move->ids.count; i++)
 		ual_vpods_flush_links(&service->vpods, move->ids.id[i]);
 	ual_move_renew_devices(service, move);
-	announce(service->host, move, event);
+	ual_move_announce(service->host, move, event);
 }

@@ -24,3 +24,4 @@ void ual_move_leave(struct ual_service *service, struct ual_move *move, const ch
 void ual_move_end_sessions(struct ual_service *service, const struct ual_move *move);
 void ual_move_update_groups(struct ual_service *service);
 void ual_move_renew_devices(struct ual_service *service, struct ual_move *move);
+void ual_move_announce(struct ual_host *host, const struct ual_move *move, const char *event);

@@ -128,6 +128,17 @@ def test_a_daemon_that_is_the_whole_pod_takes_apply(ualpod):
     assert daemon.run("apply", file(NEW)).stdout.splitlines() == [DRY_RUN[2], "applied"]
 
 
+@pytest.mark.heavy
+def test_a_virtual_pod_for_each_of_1024_accelerators(ualpod):
+    text = "memory: 2MiB\nhosts: {a: {switch_planes: 0, accelerators: 0-1023}}\n"
+    wanted = {f"t{i}": [i] for i in range(1024)}
+    daemon = ualpod.start(text, "all")
+    daemon.run("apply", ualpod.file(text + "virtual_pods:\n" + "".join(
+        f"  {name}: {{accelerators: {ids}}}\n" for name, ids in wanted.items())))
+    assert vpods(daemon) == wanted
+    assert call(daemon, "route.show", ingress=[700])["routes"][0]["allow"] == [700]
+
+
 def test_apply_refuses_by_name(pod):
     def refusal(*args, **options):
         return pod.controller.run("apply", pod.file(*args, **options), status=2).stderr
