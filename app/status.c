@@ -62,19 +62,25 @@ first_absent(const json_t *status)
 
 /* A slow host's links are as of its last answer, which proves nothing. */
 static bool
-is_settled(const json_t *status)
+is_stale(const json_t *status)
 {
 	const json_t *host;
 	size_t i;
 
 	json_array_foreach(json_object_get(status, "hosts"), i, host)
 		if (json_is_true(json_object_get(host, "stale")))
-			return false;
-	return first_absent(status) == NULL && first_down(status) == NULL;
+			return true;
+	return false;
 }
 
-/* Returns when every link is up or time has run out; the report that follows tells which. */
-static void
+static bool
+is_settled(const json_t *status)
+{
+	return !is_stale(status) && first_absent(status) == NULL && first_down(status) == NULL;
+}
+
+/* Returns whether every link came up in time. If not, the report that follows tells why. */
+static bool
 wait_for_links(const char *path, uint64_t patience)
 {
 	uint64_t start = ual_clock_now();
@@ -89,9 +95,10 @@ wait_for_links(const char *path, uint64_t patience)
 
 		json_decref(status);
 		if (!again)
-			return;
+			return ret == 0;
 		ual_clock_sleep(RETRY);
 	} while (ual_clock_now() - start < patience);
+	return false;
 }
 
 /* Prints the counters that are not zero: drops and stalls, or with `all` traffic too. */
@@ -290,7 +297,7 @@ print_status(const json_t *status, bool all)
 }
 
 static int
-report(const char *path, bool must_be_up, bool json, bool all)
+report(const char *path, bool must_be_up, bool was_up, bool json, bool all)
 {
 	const json_t *down, *absent;
 	json_t *result;
@@ -302,7 +309,8 @@ report(const char *path, bool must_be_up, bool json, bool all)
 		status = cli_print_json(json_incref(result));
 	else
 		print_status(result, all);
-	down = must_be_up ? first_down(result) : NULL;
+	/* A slow host's last answer with counters may be older than the wait's. */
+	down = must_be_up && !(was_up && is_stale(result)) ? first_down(result) : NULL;
 	absent = must_be_up ? first_absent(result) : NULL;
 	if (absent != NULL)
 		status = cli_fail(CLI_FAILED, "host %s is %s: %s", text(absent, "name"),
@@ -338,7 +346,5 @@ cmd_status(int argc, char **argv)
 	path = socket_require(path);
 	if (path == NULL)
 		return CLI_USAGE;
-	if (wait)
-		wait_for_links(path, patience);
-	return report(path, wait, json, all);
+	return report(path, wait, wait && wait_for_links(path, patience), json, all);
 }

@@ -2,11 +2,12 @@
 
 import json
 import signal
+import threading
 
 import pytest
 
 import management
-from harness import BINARY, wait_for
+from harness import BINARY, TIMEOUT, wait_for
 from managed import OLD_VPODS, SETTINGS, Pod, allowed, call, events, pass_on, routes_of, vpods
 from test_tenants import Session
 from traffic import assert_holds, there_and_back
@@ -113,7 +114,7 @@ def test_a_broken_link_keeps_its_accelerator_out_and_explains_itself(pod):
     wait_for(lambda: "node1: accelerators 3, planes 1, both: down"
              in controller.run("fault", "list").stdout, "the fault")
     assert call(pod.daemons["spine"], "fault.list") == {"faults": []}
-    assert "plane 1 is not up" in wait_for(lambda: health(pod).get(3), "the fall")
+    wait_for(lambda: "plane 1 is not up" in health(pod).get(3, ""), "the fall")
     assert "accelerator 3 is unhealthy" in controller.run("vpod", "add", "red", 3, status=1).stderr
     assert pod.views() == [{"red": [0, 1, 2]}] * 3
 
@@ -219,6 +220,33 @@ def test_a_silent_host_does_not_hold_up_the_others(pod):
     pod.start_hosts("node1")
     pod.controller.wait_links()
     assert pod.views() == [{"red": [0, 1], "blue": [3]}] * 3
+
+
+def test_an_old_answer_does_not_fail_a_wait_that_has_succeeded(pod):
+    def has_counters(host, request):
+        return (host, request["method"]) == ("node1", "status") and not request.get("params")
+
+    def down(host, request, forward):
+        answer = forward()
+        if has_counters(host, request):
+            answer["result"]["links"][0].update(state="down", reason="long ago")
+        return answer
+
+    def slow(host, request, forward):
+        if has_counters(host, request) and waiting.is_set():
+            done.wait(TIMEOUT)
+        if (host, request.get("params")) == ("node1", {"counters": False}):
+            waiting.set()
+        return down(host, request, forward)
+
+    waiting, done = threading.Event(), threading.Event()
+    pod.hook = down
+    wait_for(lambda: "long ago" in health(pod).get(2, ""), "the old answer")
+    pod.hook = slow
+    try:
+        assert pod.controller.wait_links()["hosts"][2]["stale"]
+    finally:
+        done.set()
 
 
 def test_a_host_is_refused_with_the_reason(pod):
