@@ -99,7 +99,8 @@ def test_apply_shows_the_changes_and_then_makes_them(pod):
 
 def test_a_daemon_that_is_the_whole_pod_takes_apply(ualpod):
     def file(layout, settings=SETTINGS):
-        return ualpod.file(settings + layout + "hosts: {a: {switch_planes: 0-1, accelerators: 0-3}}")
+        hosts = "hosts: {a: {switch_planes: 0-1, accelerators: 0-3}}"
+        return ualpod.file(settings + layout + hosts)
 
     daemon = ualpod.start(file(OLD), "all")
     daemon.wait_links()
