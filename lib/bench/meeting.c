@@ -330,7 +330,8 @@ meet(struct ual_meeting *meeting, const json_t *settings, uint64_t *buffers,
 		result = agree(meeting, settings, error);
 	for (unsigned int i = 0; i < team->local_count && result == 0; i++)
 		card_of(team->local[i].dev)->magic = 0;
-	return result;
+	/* Nobody goes on, perhaps to another meeting, while a card of this one still shows. */
+	return result == 0 ? exchange(meeting, NULL, 0, error) : result;
 }
 
 int
