@@ -21,6 +21,7 @@ libfec = cc.find_library('fec', has_headers: 'fec.h')
 openssl = dependency('openssl', version: '>= 3')
 microhttpd = dependency('libmicrohttpd')
 gnmi_deps = [dependency('libnghttp2'), dependency('libprotobuf-c'), dependency('libyang')]
+ipsec_mb = cc.find_library('IPSec_MB', has_headers: 'intel-ipsec-mb.h', required: false)
 libm = cc.find_library('m')
 
 subdir('lib')

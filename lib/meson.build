@@ -24,6 +24,7 @@ foreach dir : [
   'mpi',
   'phy',
   'pod',
+  'security',
   'switch',
   'tl',
   'top',
@@ -33,7 +34,7 @@ foreach dir : [
   subdir(dir)
 endforeach
 
-lib_deps = gnmi_deps + [libfec, isal, jansson, libm, libpcap, microhttpd, openssl, threads, yaml]
+lib_deps = gnmi_deps + [libfec, ipsec_mb, isal, jansson, libm, libpcap, microhttpd, openssl, threads, yaml]
 ual = static_library('ual', lib_sources, lib_generated,
   include_directories: lib_include, dependencies: lib_deps, link_with: reduce_kernels)
 lib_ual = declare_dependency(

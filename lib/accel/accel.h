@@ -10,6 +10,7 @@
 #include "accel/queue_abi.h"
 #include "engine/engine.h"
 
+struct ual_guard_config;
 struct ual_port;
 
 /** What the ports of a station share, on whichever threads. It starts as zeros. */
@@ -44,6 +45,12 @@ bool ual_port_recover(struct ual_port *port, enum ual_recovery_step step);
  * At first it serves everyone.
  */
 void ual_port_set_peers(struct ual_port *port, const uint16_t *peers, unsigned int count);
+
+/**
+ * Sets the port's security (security/guard.h). Unless that is and stays off, it resets the link and
+ * wipes all keys. Returns 0, or -ENOMEM with the mode as it was.
+ */
+int ual_port_secure(struct ual_port *port, const struct ual_guard_config *config);
 
 /** Replaces the memory with another of the same size. No operation may be under way. */
 void ual_port_move_memory(struct ual_port *port, uint8_t *base);

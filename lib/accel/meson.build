@@ -8,5 +8,6 @@ lib_sources += files(
   'port.c',
   'queue.c',
   'request.c',
+  'secured.c',
   'station.c',
 )

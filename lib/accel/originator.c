@@ -5,8 +5,12 @@
  * is still in cache and a small operation never queues behind the whole of a large one. Flows (one
  * for each peer and VC) take turns. A peer may have no more tags than remain free, so one that has
  * stalled leaves the others at least as many tags, and with them credits, as it holds.
+ *
+ * The functions that take `secured` are compiled once for each value.
  */
 #include "accel/originator.h"
+#include "security/exchange.h"
+#include "security/guard.h"
 
 /* The requests that a flow may make in one turn: a page. */
 #define TURN (UAL_PAGE / UAL_BLOCK)
@@ -107,13 +111,13 @@ ual_originator_submit(struct ual_port *port, struct ual_op *op)
  * upper tags for jobs, as requests from us to ourselves, so our own such requests keep to the lower
  * ones. All others take those last.
  */
-static inline struct ual_free_tags *
-tags_for(struct ual_port *port, const struct ual_op *op)
+static ual_always_inline struct ual_free_tags *
+tags_for(struct ual_port *port, const struct ual_op *op, bool secured)
 {
 	struct ual_originator *self = &port->originator;
 	bool lower_only = op->target == port->id || op->sqe.flags & UAL_SQE_GROUP;
 	struct ual_free_tags *free = &self->free[!lower_only && self->free[1].count > 0];
-	unsigned int left = UAL_TAGS - self->open;
+	unsigned int left = UAL_TAGS - (secured ? UAL_GUARD_TAGS : 0) - self->open;
 
 	if (ual_likely(op->sqe.opcode != UAL_OPCODE_POST))
 		left = ual_min(left, self->budget + self->posts - self->open);
@@ -122,7 +126,8 @@ tags_for(struct ual_port *port, const struct ual_op *op)
 	return self->open_to[op->target] < left ? free : NULL;
 }
 
-/* On a direct link no switch turns a request to ourselves round, so it never leaves. */
+/* On a direct link no switch turns a request to ourselves round, and on a secured one no key fits.
+ */
 static ual_cold void
 answer_self(struct ual_port *port, struct ual_txn *txn)
 {
@@ -134,8 +139,9 @@ answer_self(struct ual_port *port, struct ual_txn *txn)
 }
 
 /* Makes an operation's next request. Returns whether it has more to make. */
-static inline bool
-issue(struct ual_port *port, struct ual_op *op, struct ual_free_tags *free, int *halves)
+static ual_always_inline bool
+issue(struct ual_port *port, struct ual_op *op, struct ual_free_tags *free, int *halves,
+      bool secured)
 {
 	struct ual_originator *self = &port->originator;
 	struct ual_txn *txn = ual_link_new_txn(&port->link);
@@ -158,16 +164,34 @@ issue(struct ual_port *port, struct ual_op *op, struct ual_free_tags *free, int 
 	op->open++;
 	op->cursor += tag->bytes;
 	*halves -= (int)ual_max(txn->halves, 2);
-	if (ual_unlikely(port->partner != UAL_SWITCH_ID && op->target == port->id))
+	if (ual_unlikely((secured || port->partner != UAL_SWITCH_ID) && op->target == port->id))
 		answer_self(port, txn);
+	else if (secured)
+		ual_guard_send(port->link.guard, ual_key_holder(port, op->target), txn);
 	else
 		ual_tl_send(&port->link.tl, UAL_TL_REQUESTS, txn);
 	return !is_single(op) && seek(port, op);
 }
 
+/* As ual_guard_ready(). The switch cannot read a primitive, nor a post unless it is trusted. */
+static unsigned int
+clearance(struct ual_port *port, const struct ual_op *op)
+{
+	struct ual_guard *guard = port->link.guard;
+
+	if (op->target == port->id)
+		return UAL_STATUS_OKAY;
+	if (!is_collective(op))
+		return port->stranger[op->target] ? UAL_STATUS_CMPTO
+						  : ual_guard_ready(guard, op->target);
+	if (op->sqe.opcode != UAL_OPCODE_POST || !ual_guard_trusts_switch(guard))
+		return UAL_STATUS_MALFORMED;
+	return ual_guard_ready(guard, port->id);
+}
+
 /* Gives a flow its turn. Returns whether it did anything. */
-static inline bool
-serve(struct ual_port *port, struct ual_flow *flow, int *halves)
+static ual_always_inline bool
+serve(struct ual_port *port, struct ual_flow *flow, int *halves, bool secured)
 {
 	struct ual_originator *self = &port->originator;
 	unsigned int turn;
@@ -175,12 +199,19 @@ serve(struct ual_port *port, struct ual_flow *flow, int *halves)
 	for (turn = 0; turn < TURN && flow->head != NULL; turn++) {
 		struct ual_op *op = flow->head;
 
+		if (secured && op->status == UAL_STATUS_OKAY) {
+			unsigned int status = clearance(port, op);
+
+			if (status == UAL_GUARD_WAIT)
+				break;
+			op->status = status;
+		}
 		if (ual_likely(op->status == UAL_STATUS_OKAY)) {
-			struct ual_free_tags *free = tags_for(port, op);
+			struct ual_free_tags *free = tags_for(port, op, secured);
 
 			if (free == NULL)
 				break;
-			if (issue(port, op, free, halves))
+			if (issue(port, op, free, halves, secured))
 				continue;
 		}
 		flow->head = op->next;
@@ -191,8 +222,8 @@ serve(struct ual_port *port, struct ual_flow *flow, int *halves)
 	return turn > 0;
 }
 
-void
-ual_originator_fill(struct ual_link *link, unsigned int flits)
+static ual_always_inline void
+fill(struct ual_link *link, unsigned int flits, bool secured)
 {
 	struct ual_port *port = ual_port_of(link);
 	struct ual_originator *self = &port->originator;
@@ -206,11 +237,23 @@ ual_originator_fill(struct ual_link *link, unsigned int flits)
 	if (waiting->head != NULL)
 		halves -= (int)(waiting->length * ual_max(waiting->head->halves, 2));
 	while (halves > 0 && idle < self->flow_count) {
-		idle = serve(port, self->last_flow->next, &halves) ? 0 : idle + 1;
+		idle = serve(port, self->last_flow->next, &halves, secured) ? 0 : idle + 1;
 		next_flow(self);
 	}
 	link->counters[UAL_C_TAG_STALLS] += idle > 0 && !self->stalled;
 	self->stalled = idle > 0;
+}
+
+void
+ual_originator_fill(struct ual_link *link, unsigned int flits)
+{
+	fill(link, flits, false);
+}
+
+void
+ual_originator_fill_secured(struct ual_link *link, unsigned int flits)
+{
+	fill(link, flits, true);
 }
 
 static unsigned int

@@ -1,5 +1,7 @@
 /* An originator's life: its link's coming and going, its watchdog, and failing what is open. */
 #include "accel/originator.h"
+#include "security/exchange.h"
+#include "security/guard.h"
 
 /* Fails a flow's operations: those of `queue`, or all of them for NULL. */
 static void
@@ -34,6 +36,41 @@ ual_originator_cancel(struct ual_port *port, const struct ual_queue *queue)
 	fail_flows(&port->originator, queue, UAL_STATUS_CANCELLED);
 }
 
+/* No answer under the old keys can be read any more, so the tags are free at once. */
+void
+ual_originator_lost(struct ual_link *link, unsigned int peer, unsigned int status)
+{
+	struct ual_port *port = ual_port_of(link);
+	struct ual_originator *self = &port->originator;
+
+	for (unsigned int index = 0, left = self->open; left > 0; index++) {
+		struct ual_tag *tag = &self->tags[index];
+
+		left -= tag->state != UAL_TAG_FREE;
+		if (tag->state == UAL_TAG_FREE || ual_key_holder(port, tag->target) != peer)
+			continue;
+		if (tag->state != UAL_TAG_EXPIRED)
+			fail(tag->op, status);
+		close_tag(self, index);
+	}
+}
+
+void
+ual_originator_refused(struct ual_link *link, unsigned int peer, unsigned int status)
+{
+	struct ual_port *port = ual_port_of(link);
+	struct ual_originator *self = &port->originator;
+
+	for (unsigned int left = self->flow_count; left > 0; left--) {
+		struct ual_flow *flow = self->last_flow->next;
+
+		if (flow->head->target != port->id &&
+		    ual_key_holder(port, flow->head->target) == peer)
+			fail_flow(flow, NULL, status);
+		next_flow(self);
+	}
+}
+
 /* The tag stays out of use, or a late answer could complete its next request. */
 static void
 expire_tag(struct ual_originator *self, struct ual_tag *tag, unsigned int status)
@@ -54,7 +91,8 @@ ual_originator_isolate(struct ual_port *port)
 	for (struct ual_tag *tag = self->tags; tag < self->tags + UAL_TAGS; tag++)
 		if (tag->state == UAL_TAG_OPEN || tag->state == UAL_TAG_POSTED)
 			expire_tag(self, tag, UAL_STATUS_CMPTO);
-	while (unsent->head != NULL) {
+	/* One that has been sealed has been counted, and must go. */
+	while (unsent->head != NULL && !ual_port_secured(port)) {
 		struct ual_txn *request = ual_txn_pop(unsent);
 
 		port->link.counters[UAL_C_WITHDRAWN]++;
@@ -69,6 +107,16 @@ static bool
 overdue(const struct ual_originator *self, uint8_t since)
 {
 	return (uint8_t)(self->tick - since) > TICKS;
+}
+
+/* A request that went missing has put the counters out of step. New keys mend that. */
+static void
+doubt_keys(struct ual_port *port)
+{
+	for (const struct ual_tag *tag = port->originator.tags;
+	     tag < port->originator.tags + UAL_TAGS; tag++)
+		if (tag->state == UAL_TAG_EXPIRED)
+			ual_guard_end(port->link.guard, tag->target, UAL_STATUS_WATCHDOG);
 }
 
 static void
@@ -106,6 +154,8 @@ on_watchdog(struct ual_timer *timer)
 	}
 	if (expired && port->station != NULL)
 		ual_station_enter(port, UAL_MODE_ISOLATED);
+	else if (expired && ual_port_secured(port) && ual_guard_exchanges(port->link.guard))
+		doubt_keys(port);
 	if (self->flow_count > 0)
 		ual_link_wake(&port->link);
 	if (watching || self->flow_count > 0)
@@ -137,12 +187,22 @@ start_grace(struct ual_port *port)
 }
 
 void
+ual_originator_stock_tags(struct ual_port *port)
+{
+	struct ual_originator *self = &port->originator;
+
+	self->free[0].count = self->free[1].count = 0;
+	for (unsigned int i = UAL_TAGS; i-- > 0;)
+		if (!ual_port_secured(port) || i < UAL_TAG_EXCHANGE || i > UAL_TAG_PEER_SWAP)
+			free_tag(self, i);
+}
+
+void
 ual_originator_init(struct ual_port *port)
 {
 	struct ual_originator *self = &port->originator;
 
-	for (unsigned int i = UAL_TAGS; i-- > 0;)
-		free_tag(self, i);
+	ual_originator_stock_tags(port);
 	ual_timer_init(&self->watchdog, on_watchdog);
 	ual_timer_init(&self->grace, on_grace_over);
 	start_grace(port);

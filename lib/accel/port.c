@@ -1,5 +1,7 @@
 #include "accel/port.h"
 
+#include "security/guard.h"
+
 static ual_cold void
 turn_away(struct ual_port *port, struct ual_txn *txn)
 {
@@ -94,6 +96,9 @@ ual_port_set_peers(struct ual_port *port, const uint16_t *peers, unsigned int co
 	for (unsigned int i = 0; i < count; i++)
 		port->stranger[peers[i]] = false;
 	port->alone = count == 0;
+	for (unsigned int id = 0; id < UAL_MAX_ACCELERATORS && ual_port_secured(port); id++)
+		if (port->stranger[id] && id != port->id)
+			ual_guard_end(port->link.guard, id, UAL_STATUS_CMPTO);
 }
 
 void

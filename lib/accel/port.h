@@ -128,9 +128,23 @@ ual_port_of(struct ual_link *link)
 	return UAL_CONTAINER_OF(link, struct ual_port, link);
 }
 
-/* port.c */
+static inline bool
+ual_port_secured(const struct ual_port *port)
+{
+	return port->link.security != UAL_SECURITY_OFF;
+}
+
+/** Whose keys protect the requests for a target. The switch's go by our own ID. */
+static inline unsigned int
+ual_key_holder(const struct ual_port *port, unsigned int target)
+{
+	return target < UAL_MAX_ACCELERATORS ? target : port->id;
+}
+
+/* port.c and secured.c */
 
 extern const struct ual_link_ops ual_port_ops;
+extern const struct ual_link_ops ual_secured_port_ops;
 
 /* completer.c */
 
@@ -156,6 +170,14 @@ void ual_originator_init(struct ual_port *port);
 void ual_originator_up(struct ual_link *link);
 void ual_originator_down(struct ual_link *link);
 void ual_originator_fill(struct ual_link *link, unsigned int flits);
+void ual_originator_fill_secured(struct ual_link *link, unsigned int flits);
+
+/** Frees every tag but those that a guard needs. None is open. */
+void ual_originator_stock_tags(struct ual_port *port);
+
+/* As struct ual_guard_ops has them. */
+void ual_originator_lost(struct ual_link *link, unsigned int peer, unsigned int status);
+void ual_originator_refused(struct ual_link *link, unsigned int peer, unsigned int status);
 
 /** Starts an operation whose `sqe` and `queue` are set. It may be finished before this returns. */
 void ual_originator_submit(struct ual_port *port, struct ual_op *op);
@@ -173,6 +195,9 @@ void ual_originator_isolate(struct ual_port *port);
 
 void ual_station_join(struct ual_port *port, struct ual_station *station);
 void ual_station_link_down(struct ual_link *link);
+
+/** Sets `ops` by the port's security and modes. */
+void ual_station_choose_ops(struct ual_port *port);
 
 /** Puts the port into these modes now, and the rest of its station at their next turns. */
 void ual_station_enter(struct ual_port *port, unsigned int modes);

@@ -19,6 +19,14 @@ discard_arrivals(struct ual_link *link)
 	ual_link_dispatch(link, discard, discard);
 }
 
+void
+ual_station_choose_ops(struct ual_port *port)
+{
+	port->ops = ual_port_secured(port) ? ual_secured_port_ops : ual_port_ops;
+	if (port->link.modes & UAL_MODE_DROP)
+		port->ops.receive = discard_arrivals;
+}
+
 static void
 enter(struct ual_port *port, unsigned int modes)
 {
@@ -28,7 +36,7 @@ enter(struct ual_port *port, unsigned int modes)
 
 	ual_link_set_modes(link, link->modes | modes);
 	if (entered & UAL_MODE_DROP) {
-		port->ops.receive = discard_arrivals;
+		ual_station_choose_ops(port);
 		while (responses->head != NULL)
 			discard(link, ual_txn_pop(responses));
 	}
@@ -73,17 +81,21 @@ ual_station_link_down(struct ual_link *link)
 	ual_originator_down(link);
 }
 
-/* Only a link reset frees the tags of requests that were dropped on the way. */
+/*
+ * Only a link reset frees the tags of requests that were dropped on the way. It also ends the
+ * keys, whose counters such drops leave in doubt.
+ */
 static void
 reset(struct ual_port *port)
 {
 	struct ual_link *link = &port->link;
 
 	atomic_store_explicit(&port->station->modes, 0, memory_order_relaxed);
-	if (link->up && (link->modes & UAL_MODE_DROP || port->originator.open > 0))
+	if (link->up &&
+	    (link->modes & UAL_MODE_DROP || port->originator.open > 0 || ual_port_secured(port)))
 		ual_link_reset(link, UAL_RECOVERY_RESET_REASON);
-	port->ops = ual_port_ops;
 	ual_link_set_modes(link, link->modes & ~UAL_MODE_DROP);
+	ual_station_choose_ops(port);
 }
 
 bool

@@ -38,6 +38,7 @@ struct __attribute__((packed, may_alias)) udp_header {
 struct __attribute__((packed, may_alias)) trailer {
 	char magic[4];
 	uint64_t fingerprint;
+	uint8_t security;
 };
 
 struct __attribute__((packed, may_alias)) wire_header {
@@ -173,12 +174,16 @@ parse_carrier(const struct ual_encapsulation *encapsulation, const uint8_t *byte
 		.clock = be32toh(wire->clock),
 	};
 	frame->units = bytes + sizeof(*wire);
+	frame->has_trailer = false;
 	frame->fingerprint = 0;
 	if (ual_unlikely(wire->count == 0) && length >= sizeof(*wire) + sizeof(struct trailer)) {
 		const struct trailer *trailer = (const struct trailer *)frame->units;
 
-		if (memcmp(trailer->magic, TRAILER_MAGIC, sizeof(trailer->magic)) == 0)
+		if (memcmp(trailer->magic, TRAILER_MAGIC, sizeof(trailer->magic)) == 0) {
+			frame->has_trailer = true;
 			frame->fingerprint = be64toh(trailer->fingerprint);
+			frame->header.security = trailer->security;
+		}
 	}
 	return true;
 }
@@ -324,8 +329,10 @@ ual_frame_finish(const struct ual_encapsulation *encapsulation, const struct ual
 		length += encode_units(header, bytes + ual_frame_overhead(encapsulation));
 	}
 	wire.check = checksum(&wire, sizeof(wire));
-	if (ual_unlikely(header->count == 0) && encapsulation->fingerprint != 0) {
-		struct trailer trailer = {.fingerprint = htobe64(encapsulation->fingerprint)};
+	if (ual_unlikely(header->count == 0) &&
+	    (encapsulation->fingerprint != 0 || header->security != 0)) {
+		struct trailer trailer = {.fingerprint = htobe64(encapsulation->fingerprint),
+					  .security = header->security};
 
 		memcpy(trailer.magic, TRAILER_MAGIC, sizeof(trailer.magic));
 		memcpy(bytes + ual_frame_overhead(encapsulation), &trailer, sizeof(trailer));

@@ -28,6 +28,7 @@ struct ual_carrier_header {
 	uint32_t epoch;
 	uint32_t echo;
 	uint32_t clock;
+	uint8_t security; /**< Of the sender's end: enum ual_security. Only a trailer carries it. */
 };
 
 /** Where a link end is on the network. */
@@ -53,6 +54,7 @@ struct ual_frame {
 	struct ual_address from;
 	const uint8_t *units;
 	size_t length;
+	bool has_trailer;
 	uint64_t fingerprint; /**< 0 if it has none. */
 };
 

@@ -8,7 +8,7 @@
 #include "link/link.h"
 
 /** The timers that a device may have for each of its links, besides the link's own. */
-#define UAL_DEVICE_TIMERS 4
+#define UAL_DEVICE_TIMERS 5
 
 /** Work that arrives through memory rather than in frames, and so has to be looked for. */
 struct ual_source {
@@ -96,7 +96,10 @@ void ual_engine_heat_source(struct ual_engine *engine, struct ual_source *source
 /** Sets `link->plain`, after a change to the link's faults or tap. */
 void ual_link_choose_way(struct ual_link *link);
 
-/* fault.c. Both take a link that has never had a fault, too. */
+/* fault.c. These take a link that has never had a fault, too. */
+
+/** Replaces the device's functions, behind any fault that stands before them. */
+void ual_link_set_ops(struct ual_link *link, const struct ual_link_ops *ops);
 
 /** Returns whether a fault has taken a frame that has come, to drop it or to deliver it itself. */
 bool ual_faults_receive(struct ual_link *link, unsigned int path, const uint8_t *frame,

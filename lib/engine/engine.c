@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "security/guard.h"
+
 /* A source is polled every turn for this long after it had work. Colder ones take turns. */
 #define HOT_TIME (200 * UAL_US)
 #define COLD_POLLS 4
@@ -83,6 +85,8 @@ ual_engine_destroy(struct ual_engine *engine)
 {
 	if (engine == NULL)
 		return;
+	for (unsigned int i = 0; i < engine->link_count; i++)
+		ual_guard_stop(engine->links[i]->guard);
 	ual_pool_fini(&engine->context.txns);
 	ual_pool_fini(&engine->context.bodies);
 	for (struct ual_chunk *chunk = engine->chunks, *next; chunk != NULL; chunk = next) {

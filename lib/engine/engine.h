@@ -177,6 +177,7 @@ struct ual_link_status {
 	const char *last_down; /**< What last took it down, or NULL. Static. */
 	const char *warning;   /**< What is amiss, even if it is up; or NULL. Static. */
 	unsigned int modes;    /**< enum ual_port_mode */
+	unsigned int security; /**< enum ual_security */
 	uint8_t partner_mac[UAL_MAC_BYTES];
 	unsigned int window; /**< The congestion window in flits; 0 before the first loss. */
 	unsigned int paths;  /**< 2 with a standby. */

@@ -19,7 +19,8 @@
 	X(PLANE_LOST, plane_lost, true, NULL, NULL, "new traffic avoids the plane") \
 	X(PLANE_RETURNED, plane_returned, false, NULL, NULL, "the plane is fit for use again") \
 	X(OPERATION_FAILED, operation_failed, true, "status", NULL, "operation failed") \
-	X(JOB_FAILED, job_failed, true, "status", NULL, "job failed")
+	X(JOB_FAILED, job_failed, true, "status", NULL, "job failed") \
+	X(SECURITY_FAILED, security_failed, true, "status", "peer", "security failure")
 
 enum ual_event_kind {
 #define X(id, name, bad, a, b, text) UAL_EVENT_##id,

@@ -96,6 +96,15 @@ on_down(struct ual_link *link)
 
 static const struct ual_link_ops faulty_ops = {on_receive, on_fill, on_up, on_down};
 
+void
+ual_link_set_ops(struct ual_link *link, const struct ual_link_ops *ops)
+{
+	if (link->ops == &faulty_ops)
+		link->faults->device = ops;
+	else
+		link->ops = ops;
+}
+
 static bool
 loses_frames(const struct ual_fault *fault)
 {

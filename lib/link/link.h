@@ -9,6 +9,7 @@
 #include "carrier/carrier.h"
 #include "engine/event.h"
 #include "link/window.h"
+#include "security/security.h"
 #include "tl/tl.h"
 #include "util/timer.h"
 
@@ -99,6 +100,10 @@ struct ual_link {
 	struct ual_window *own_window; /**< In place of its path's, or NULL. */
 	struct ual_tap *tx_tap;        /**< NULL unless its frames are being captured. */
 	struct ual_tap *rx_tap;
+
+	enum ual_security security;
+	bool partner_security_differs; /**< By what it last said. */
+	struct ual_guard *guard;       /**< NULL until it has been secured. */
 };
 
 /** Reasons to keep a link in Fault. */

@@ -86,6 +86,16 @@ learn_from_acks(struct ual_link *link, unsigned int unacked_before)
 	ual_link_account(link);
 }
 
+/* Bring-up needs the frames that have one, so ends of different modes never carry traffic. */
+static ual_cold bool
+take_trailer(struct ual_link *link, const struct ual_frame *frame)
+{
+	link->partner_fingerprint = frame->fingerprint;
+	link->partner_security_differs = frame->header.security != link->security;
+	link->counters[UAL_C_OTHER_MODE] += link->partner_security_differs;
+	return !link->partner_security_differs;
+}
+
 void
 ual_link_receive(struct ual_link *link, const struct ual_frame *frame)
 {
@@ -93,10 +103,10 @@ ual_link_receive(struct ual_link *link, const struct ual_frame *frame)
 	uint64_t now = link->context->now;
 	const char *failure = NULL;
 
-	if (ual_unlikely(frame->fingerprint != 0))
-		link->partner_fingerprint = frame->fingerprint;
 	link->counters[UAL_C_RX_FRAMES]++;
 	link->counters[UAL_C_RX_BYTES] += frame->length;
+	if (ual_unlikely(frame->has_trailer) && !take_trailer(link, frame))
+		return;
 	switch (ual_carrier_receive(&link->carrier, frame, now)) {
 	case UAL_CARRIER_FLITS:
 		failure = ual_unlikely(frame->header.flags & UAL_CARRIER_FEC)

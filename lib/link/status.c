@@ -47,8 +47,26 @@ warning(const struct ual_link *link)
 }
 
 static const char *
+other_mode(const struct ual_link *link)
+{
+#define DIFFERS(mode) \
+	"this end has 'security: " mode "', and the partner's has another mode; give every host " \
+	"the same virtual pods"
+	static const char *const reasons[] = {
+		[UAL_SECURITY_OFF] = DIFFERS("off"),
+		[UAL_SECURITY_ENCRYPT] = DIFFERS("encrypt"),
+		[UAL_SECURITY_INTEGRITY] = DIFFERS("integrity"),
+	};
+#undef DIFFERS
+
+	return reasons[link->security];
+}
+
+static const char *
 why_not_up(const struct ual_link *link)
 {
+	if (link->dl.state == UAL_DL_IDLE && link->partner_security_differs)
+		return other_mode(link);
 	switch (link->dl.state) {
 	case UAL_DL_FAULT:
 		return ual_hold_reasons[__builtin_ctz(link->holds)];
@@ -91,6 +109,7 @@ ual_link_status(const struct ual_link *link, struct ual_link_status *status)
 		.path = link->path,
 		.paths = 1 + ual_link_has_standby(link),
 		.modes = link->modes,
+		.security = link->security,
 		.last_down = link->last_down,
 		.flits_per_frame = carrier->life.probe.flits_per_frame,
 		.round_trip = carrier->life.round_trip,

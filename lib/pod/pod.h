@@ -10,6 +10,7 @@
 #include <netinet/in.h>
 
 #include "engine/engine.h"
+#include "security/security.h"
 #include "upli/upli.h"
 #include "util/error.h"
 #include "util/units.h"
@@ -35,13 +36,7 @@ enum ual_recovery {
 	UAL_RECOVERY_SPEC,
 };
 
-enum ual_security {
-	UAL_SECURITY_OFF,
-	UAL_SECURITY_ENCRYPT,
-	UAL_SECURITY_INTEGRITY,
-};
-
-/** As a pod file writes them. Ends in NULL. */
+/** By enum ual_security, as a pod file writes them. Ends in NULL. */
 extern const char *const ual_security_names[];
 
 enum ual_port_kind {

@@ -94,6 +94,8 @@ struct ual_port_collectives {
 
 	unsigned int awaited; /**< Answers that steps expect of this port. */
 	unsigned int asked;
+	bool sealed; /**< The link is secured. This is on a cache line that a step touches anyway.
+		      */
 	bool distrusted; /**< It has answered requests that it had not been sent, so no answer
 			    counts. */
 

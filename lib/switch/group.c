@@ -114,7 +114,10 @@ ual_collective_answer(struct ual_switch_port *sender, struct ual_txn *request, u
 		sender->link.counters[UAL_C_COLLECTIVE_FAILURES]++;
 		ual_txn_fail(request, status, beats);
 	}
-	ual_switch_respond(sender, request);
+	if (sender->collectives.sealed)
+		ual_switch_answer_secured(sender, request);
+	else
+		ual_switch_respond(sender, request);
 }
 
 static void

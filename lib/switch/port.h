@@ -44,6 +44,10 @@ struct ual_switch_port {
 	/** By tag: the ports that may still answer a request that was given up. */
 	unsigned int overdue_count;
 	struct ual_id_set overdue[UAL_TAGS];
+
+	/** When secured: the destinations to which all of a class has passed since its keys began.
+	 */
+	struct ual_id_set started[UAL_TL_CLASSES];
 };
 
 /*
@@ -85,6 +89,14 @@ ual_switch_look_up(const struct ual_switch_port *ingress, unsigned int dst)
 		return NULL;
 	return ingress->sw->port[(entry & UAL_ROUTE_EGRESS) ^ dst];
 }
+
+/* switch.c */
+extern const struct ual_link_ops ual_switch_ops;
+
+/* secured.c */
+
+/** Seals and sends an answer of the switch's own. */
+void ual_switch_answer_secured(struct ual_switch_port *member, struct ual_txn *response);
 
 /* forward.c */
 void ual_switch_receive(struct ual_link *link);

@@ -6,6 +6,8 @@
  * so that a late answer is discarded and a member that has stalled cannot be sent ever more.
  */
 #include "collective/reduce.h"
+#include "security/exchange.h"
+#include "security/guard.h"
 #include "switch/port.h"
 
 #define AUDIT_EVERY 1024
@@ -79,7 +81,9 @@ audit(struct ual_switch_port *member)
 	for (const struct ual_txn *txn = member->link.tl.tx.waiting[UAL_TL_REQUESTS].head;
 	     txn != NULL; txn = txn->next)
 		ours += txn->creditor == NULL;
-	member->collectives.distrusted |= ours > member->collectives.awaited;
+	member->collectives.distrusted |=
+		ours >
+		member->collectives.awaited + (member->collectives.sealed ? UAL_GUARD_TAGS : 0);
 }
 
 void
@@ -88,7 +92,10 @@ ual_step_ask(struct ual_step *step, struct ual_switch_port *member, struct ual_t
 	ual_id_set_add(&step->pending, member->id);
 	step->awaited++;
 	member->collectives.awaited++;
-	ual_link_send(&member->link, UAL_TL_REQUESTS, request);
+	if (ual_unlikely(member->collectives.sealed))
+		ual_guard_send(member->link.guard, member->id, request);
+	else
+		ual_link_send(&member->link, UAL_TL_REQUESTS, request);
 	if (ual_unlikely(++member->collectives.asked % AUDIT_EVERY == 0))
 		audit(member);
 }
@@ -335,7 +342,10 @@ ual_step_time_out(struct ual_switch *sw, struct ual_step *step)
 		if (!ual_id_set_has(&step->pending, member->id))
 			continue;
 		blame(step, member, UAL_STATUS_CMPTO);
-		if (withdraw(step, member))
+		/* A sealed request cannot be taken back alone. With its keys goes the link. */
+		if (member->collectives.sealed)
+			ual_guard_end(member->link.guard, member->id, UAL_STATUS_CMPTO);
+		else if (withdraw(step, member))
 			continue;
 		if (step->sender == NULL)
 			count_stuck_tag(member, 1);

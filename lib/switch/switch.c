@@ -1,7 +1,7 @@
 /* Building a switch, and its routing tables. */
 #include "switch/port.h"
 
-static const struct ual_link_ops port_ops = {
+const struct ual_link_ops ual_switch_ops = {
 	.receive = ual_switch_receive,
 	.up = ual_switch_port_up,
 	.down = ual_switch_port_down,
@@ -25,7 +25,7 @@ ual_switch_add_port(struct ual_switch *sw, unsigned int id, const struct ual_lin
 {
 	struct ual_switch_port *port = ual_engine_alloc(sw->engine, sizeof(*port));
 
-	if (port == NULL || ual_engine_add_link(sw->engine, &port->link, &port_ops, config,
+	if (port == NULL || ual_engine_add_link(sw->engine, &port->link, &ual_switch_ops, config,
 						sw->plane, UAL_SWITCH_ID, id) < 0)
 		return NULL;
 	port->sw = sw;

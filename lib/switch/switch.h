@@ -8,6 +8,7 @@
 
 #include "engine/engine.h"
 
+struct ual_guard_config;
 struct ual_switch;
 
 /** A routing table entry as one ingress port sees it. */
@@ -28,6 +29,10 @@ struct ual_route ual_switch_route(const struct ual_switch *sw, unsigned int ingr
 				  unsigned int dst);
 void ual_switch_set_route(struct ual_switch *sw, unsigned int ingress, unsigned int dst,
 			  struct ual_route route);
+
+/** As ual_port_secure(), for the switch's end of an accelerator's link. */
+int ual_switch_secure(struct ual_switch *sw, unsigned int id,
+		      const struct ual_guard_config *config);
 
 /** Takes a step at a port. Returns whether answers are still due to or from it. */
 bool ual_switch_recover(struct ual_switch *sw, unsigned int id, enum ual_recovery_step step);

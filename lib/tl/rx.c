@@ -72,6 +72,8 @@ take_field(struct ual_tl *tl, struct control *control, enum ual_tl_ftype ftype, 
 		uint32_t field = ual_load32(end - sizeof(field));
 
 		ual_tl_decode_crsp(txn, field);
+		if (ual_unlikely(tl->secured))
+			txn->field = ual_tl_compress_response(txn);
 		return admit(tl, control, txn, UAL_TL_RESPONSES,
 			     ual_bits_get(field, UAL_CRSP_POOL));
 	}

@@ -76,12 +76,21 @@ ual_tl_init(struct ual_tl *tl, const struct ual_tl_config *config, enum ual_tl_r
 		else
 			tl->fast = false;
 	}
+	tl->fast_if_clear = tl->fast;
 	tl->pool = pool;
 	tl->counters = counters;
 	tl->tx_cache.by_source = role == UAL_TL_SWITCH;
 	tl->rx_cache.by_source = role == UAL_TL_ACCELERATOR;
 	ual_tl_reset(tl);
 	return 0;
+}
+
+void
+ual_tl_secure(struct ual_tl *tl, bool secured, bool authenticated)
+{
+	tl->secured = secured;
+	tl->config.authenticated = authenticated;
+	tl->fast = tl->fast_if_clear && !secured;
 }
 
 struct ual_txn *

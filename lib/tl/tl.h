@@ -104,6 +104,8 @@ struct ual_tl {
 	uint64_t *counters;
 	/** Whether rx_usual.c and tx_usual.c may be tried. Tests clear it to compare. */
 	bool fast;
+	bool fast_if_clear;
+	bool secured;
 	struct ual_tl_tx tx;
 	struct ual_tl_rx rx;
 	struct ual_tl_config config;
@@ -121,6 +123,17 @@ enum ual_tl_role {
 /** `tl` starts zeroed. Returns 0, or -EINVAL for a release that is illegal or too large. */
 int ual_tl_init(struct ual_tl *tl, const struct ual_tl_config *config, enum ual_tl_role role,
 		struct ual_pool *pool, uint64_t *counters);
+
+/** Sets what UALinkSec asks of a TL that has just been reset. Sealed fields are never compressed.
+ */
+void ual_tl_secure(struct ual_tl *tl, bool secured, bool authenticated);
+
+/** Whether a transaction that a secured TL received was a compressed response. */
+static inline bool
+ual_tl_lacks_source(const struct ual_txn *txn)
+{
+	return txn->field != 0;
+}
 
 /** Gives up every transaction held, as a chain. Call it before ual_tl_reset(). */
 struct ual_txn *ual_tl_abandon(struct ual_tl *tl);

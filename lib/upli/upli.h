@@ -46,6 +46,13 @@ enum ual_upli_status {
 	UAL_STATUS_POISONED = 0x12,  /**< A read returned poisoned data. */
 	UAL_STATUS_INVALID = 0x13,   /**< The descriptor was refused; nothing was sent. */
 	UAL_STATUS_CANCELLED = 0x14, /**< Its queue was closed. */
+
+	/* With UALinkSec. After the first two, a request may or may not have been carried out. */
+	UAL_STATUS_INTEGRITY = 0x15,    /**< One end found a wrong authentication tag. */
+	UAL_STATUS_KEYS_LOST = 0x16,    /**< One end gave the keys up for another reason. */
+	UAL_STATUS_WRONG_SECRET = 0x17, /**< The peer has another secret. */
+	UAL_STATUS_WRONG_MODE = 0x18,   /**< It has another mode, or another threshold T. */
+	UAL_STATUS_NO_KEYS = 0x19,      /**< Keys have yet to be loaded, or are used up. */
 };
 
 /** OpType. The specification assigns none; these values are the project's own. */

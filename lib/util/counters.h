@@ -83,6 +83,14 @@ enum ual_counter_kind {
 	X(PRIMITIVES, primitives, TRAFFIC, "Switch: group reduces, writes and atomics received") \
 	X(COLLECTIVE_FAILURES, collective_failures, DROP, "Switch: posts and primitives answered with a failure") \
 	X(COLLECTIVE_STALLS, collective_stalls, STALL, "Switch: times a primitive or job waited for room") \
+	X(OTHER_MODE, other_security_mode, DROP, "Frames ignored because the partner's end has another security mode") \
+	X(KEY_EXCHANGES, key_exchanges, TRAFFIC, "Times master keys were agreed on with a peer") \
+	X(KEY_ROLLS, key_rolls, TRAFFIC, "Times a stream, in or out, went on to its next epoch's key") \
+	X(KEY_SWAPS, master_key_swaps, TRAFFIC, "Master key swaps of what this end sends") \
+	X(INTEGRITY_FAILURES, integrity_failures, DROP, "Transactions dropped for a wrong authentication tag") \
+	X(EXCHANGE_FAILURES, key_exchange_failures, DROP, "Key exchange messages that were misshapen, or of another secret or mode") \
+	X(KEY_LOSSES, key_losses, DROP, "Times the keys shared with a peer were given up while the link was up") \
+	X(KEYLESS, keyless_discards, DROP, "Secured requests and responses that fit no key in force") \
 	X(OPERATIONS, operations, TRAFFIC, "Accelerator: operations finished") \
 	X(FAILED_OPERATIONS, failed_operations, DROP, "Accelerator: those that ended in an error") \
 	X(TAG_STALLS, tag_stalls, STALL, "Accelerator: times every destination had used its share of tags") \

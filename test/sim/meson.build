@@ -25,6 +25,7 @@ foreach name : [
   'rates',
   'recovery',
   'scale',
+  'security',
   'switch',
   'traffic',
   'wraps',

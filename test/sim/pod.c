@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 
 #include "engine/device.h"
+#include "security/derive.h"
 #include "sim/raw.h"
 
 #define GUARD ((size_t)64 << 10)
@@ -20,6 +21,8 @@ fill_defaults(struct sim_config *config)
 	OR_ELSE(config->link_timeout, UAL_SECOND);
 	OR_ELSE(config->transaction_timeout, 5 * UAL_SECOND);
 	OR_ELSE(config->collective_timeout, 20 * UAL_SECOND);
+	OR_ELSE(config->key_limits.transactions, UINT32_MAX);
+	OR_ELSE(config->key_limits.epochs, UINT32_MAX);
 	OR_ELSE(config->turn, UAL_US);
 	OR_ELSE(config->out.mbps, 100000);
 	OR_ELSE(config->in.mbps, 100000);
@@ -57,19 +60,41 @@ link_config(const struct sim_host *host, unsigned int plane, unsigned int local,
 	return config;
 }
 
+static struct ual_guard_config
+guard_config(struct sim *sim, unsigned int plane, unsigned int local, unsigned int partner)
+{
+	struct ual_guard_config config = {
+		.mode = sim->config.security,
+		.limits = sim->config.key_limits,
+		.trust_switch = sim->config.trust_switch,
+	};
+
+	if (config.mode != UAL_SECURITY_OFF) {
+		config.cipher = ual_cipher_best();
+		ual_derive_root(SIM_SECRET, strlen(SIM_SECRET), &config.root);
+		ual_derive_switch_root(&config.root, &config.switch_root);
+		sim_fill_random(&sim->net.random, &config.random, sizeof(config.random));
+	}
+	if (sim->config.guard != NULL)
+		sim->config.guard(plane, local, partner, &config);
+	return config;
+}
+
 static void
 boot_plane(struct sim_plane *plane)
 {
-	const struct sim *sim = plane->host->sim;
+	struct sim *sim = plane->host->sim;
 	unsigned int index = plane - sim->plane;
 
 	plane->sw = ual_switch_create(plane->host->engine, index);
 	SIM_REQUIRE(plane->sw != NULL);
 	for (unsigned int id = 0; id < sim->config.accelerators; id++) {
 		struct ual_link_config config = link_config(plane->host, index, UAL_SWITCH_ID, id);
+		struct ual_guard_config guard = guard_config(sim, index, UAL_SWITCH_ID, id);
 
 		plane->link[id] = ual_switch_add_port(plane->sw, id, &config);
-		SIM_REQUIRE(plane->link[id] != NULL);
+		SIM_REQUIRE(plane->link[id] != NULL &&
+			    ual_switch_secure(plane->sw, id, &guard) == 0);
 		for (unsigned int dst = 0; dst < sim->config.accelerators; dst++)
 			ual_switch_set_route(plane->sw, id, dst, (struct ual_route){.egress = dst});
 	}
@@ -109,6 +134,10 @@ boot_port(struct sim_accel *accel, unsigned int plane)
 	port->shared = ual_engine_alloc(accel->host->engine, sizeof(*port->shared));
 	port->queue = ual_queue_create(port->shared, ignore_event, NULL);
 	SIM_REQUIRE(port->port != NULL && port->shared != NULL && port->queue != NULL);
+
+	struct ual_guard_config guard = guard_config(accel->host->sim, plane, accel->id, partner);
+
+	SIM_REQUIRE(ual_port_secure(port->port, &guard) == 0);
 	port->link = ual_port_link(port->port);
 	port->reaped = 0;
 	ual_queue_attach(port->queue, port->port);

@@ -14,10 +14,13 @@
 
 #include "accel/accel.h"
 #include "link/link.h"
+#include "security/guard.h"
 #include "sim/net.h"
 #include "switch/switch.h"
 
 #define SIM_MAX_PLANES 16
+
+#define SIM_SECRET "the simulated tenant's secret"
 
 /** How long the helpers that wait for something do so. */
 #define SIM_PATIENCE (30 * UAL_SECOND)
@@ -50,6 +53,14 @@ struct sim_config {
 	/** Every host's cable at first. A rate of 0 is 100 Gb/s here, and a delay of 0 is 1 us. */
 	struct sim_path out;
 	struct sim_path in;
+
+	/** Of every link end but a raw endpoint's. Keys come from one secret unless `loaded`. */
+	enum ual_security security;
+	struct ual_key_limits key_limits; /**< UINT32_MAX each. */
+	bool trust_switch;
+	/** Optional: changes what one link end is given, at each start of its host. */
+	void (*guard)(unsigned int plane, unsigned int local, unsigned int partner,
+		      struct ual_guard_config *config);
 
 	/** Optional: the TL configuration of one link end, or NULL for the defaults. */
 	const struct ual_tl_config *(*tl)(unsigned int plane, unsigned int local,

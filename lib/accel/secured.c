@@ -1,0 +1,83 @@
+/* A port with UALinkSec: its guard stands between the link and the originator and completer. */
+#include "accel/originator.h"
+#include "security/exchange.h"
+#include "security/guard.h"
+
+/* Returns whether the transaction is clear, and still ours. */
+static bool
+pass_guard(struct ual_port *port, struct ual_txn *txn)
+{
+	struct ual_link *link = &port->link;
+	bool keyless = txn->src == port->id ? !ual_guard_trusts_switch(link->guard)
+					    : port->stranger[txn->src];
+
+	if (ual_unlikely(keyless || ual_tl_lacks_source(txn))) {
+		link->counters[UAL_C_KEYLESS]++;
+		ual_link_retire(link, txn);
+		return false;
+	}
+	return ual_guard_receive(link->guard, txn->src, txn);
+}
+
+static void
+on_request(struct ual_link *link, struct ual_txn *txn)
+{
+	if (!pass_guard(ual_port_of(link), txn))
+		return;
+	unsigned int peer = txn->src;
+
+	ual_complete(ual_port_of(link), txn);
+	txn->src = ual_port_of(link)->id;
+	ual_guard_send(link->guard, peer, txn);
+}
+
+/* One peer's keys are no right to answer what was asked of another. */
+static void
+on_response(struct ual_link *link, struct ual_txn *txn)
+{
+	struct ual_port *port = ual_port_of(link);
+
+	if (!pass_guard(port, txn))
+		return;
+	if (ual_likely(ual_key_holder(port, port->originator.tags[txn->tag].target) == txn->src))
+		ual_originator_response(port, txn);
+	else
+		link->counters[UAL_C_STRAY_RESPONSES]++;
+	ual_link_retire(link, txn);
+}
+
+static void
+receive(struct ual_link *link)
+{
+	ual_link_dispatch(link, on_request, on_response);
+}
+
+static void
+on_down(struct ual_link *link)
+{
+	ual_guard_link_down(link->guard);
+	ual_station_link_down(link);
+}
+
+const struct ual_link_ops ual_secured_port_ops = {
+	.receive = receive,
+	.fill = ual_originator_fill_secured,
+	.up = ual_originator_up,
+	.down = on_down,
+};
+
+int
+ual_port_secure(struct ual_port *port, const struct ual_guard_config *config)
+{
+	static const struct ual_guard_ops guard_ops = {ual_originator_lost, ual_originator_refused};
+	struct ual_link *link = &port->link;
+	int result;
+
+	if (config->mode == UAL_SECURITY_OFF && !ual_port_secured(port))
+		return 0;
+	ual_link_reset(link, UAL_SECURITY_RESET_REASON);
+	result = ual_guard_start(port->engine, link, config, &guard_ops);
+	ual_originator_stock_tags(port);
+	ual_station_choose_ops(port);
+	return result;
+}

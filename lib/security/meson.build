@@ -1,0 +1,17 @@
+lib_sources += files(
+  'association.c',
+  'cipher.c',
+  'cipher_openssl.c',
+  'derive.c',
+  'exchange.c',
+  'guard.c',
+  'guard_exchange.c',
+  'guard_swap.c',
+  'seal.c',
+)
+
+if ipsec_mb.found()
+  lib_sources += files('cipher_ipsec.c')
+else
+  lib_sources += files('cipher_ipsec_absent.c')
+endif

@@ -1,0 +1,123 @@
+/* Secured pods at work: traffic, key rolls and jobs, on good and bad networks. */
+#include "sim/check.h"
+#include "sim/job.h"
+
+TestSuite(security, .timeout = 240);
+
+#define FOR_EACH_MODE(mode) \
+	for (enum ual_security mode = UAL_SECURITY_ENCRYPT; (mode) <= UAL_SECURITY_INTEGRITY; \
+	     (mode)++)
+
+static struct sim *
+start(struct sim_config config)
+{
+	config.memory = SIM_MIX_MEMORY;
+	return sim_start(&config);
+}
+
+static void
+check_keys_held(const struct sim *sim)
+{
+	CHECK_EQ(sim_total(sim, UAL_C_INTEGRITY_FAILURES), 0);
+	CHECK_EQ(sim_total(sim, UAL_C_EXCHANGE_FAILURES), 0);
+	CHECK_EQ(sim_total(sim, UAL_C_KEY_LOSSES), 0);
+	CHECK_EQ(sim_total(sim, UAL_C_KEYLESS), 0);
+}
+
+Test(security, every_operation_works_through_a_switch_and_directly)
+{
+	FOR_EACH_MODE(mode)
+	{
+		for (unsigned int direct = 0; direct < 2; direct++) {
+			struct sim *sim = start((struct sim_config){.accelerators = direct ? 2 : 4,
+								    .planes = 2,
+								    .direct = direct,
+								    .security = mode});
+
+			check_mix(sim, SCALED(10000));
+			CHECK_EQ(sim_total(sim, UAL_C_KEY_EXCHANGES), direct ? 2 * 2 : 2 * 4 * 3);
+			CHECK_EQ(sim_total(sim, UAL_C_TX_UNCOMPRESSED),
+				 sim_total(sim, UAL_C_TX_REQUESTS) +
+					 sim_total(sim, UAL_C_TX_RESPONSES));
+			check_keys_held(sim);
+			finish(sim);
+		}
+	}
+}
+
+Test(security, thousands_of_rolls_and_swaps_on_an_awful_network_lose_nothing)
+{
+	FOR_EACH_MODE(mode)
+	{
+		struct sim *sim = start((struct sim_config){.accelerators = 3,
+							    .out = awful_path,
+							    .security = mode,
+							    .key_limits = {7, 2}});
+
+		while (sim_total(sim, UAL_C_KEY_SWAPS) < SCALED(1000))
+			check_mix(sim, 3000);
+		cr_assert_gt(sim_total(sim, UAL_C_KEY_ROLLS), SCALED(1000));
+		cr_assert_gt(sim_total(sim, UAL_C_REPLAYS), 0);
+		check_keys_held(sim);
+		finish(sim);
+	}
+}
+
+Test(security, a_key_for_each_transaction_with_the_fewest_credits)
+{
+	for (unsigned int seed = 0; seed < 4; seed++) {
+		struct sim *sim = start((struct sim_config){.seed = seed,
+							    .accelerators = 3,
+							    .tl = seed % 2 ? tiny_everywhere : NULL,
+							    .security = UAL_SECURITY_INTEGRITY,
+							    .key_limits = {1, 1}});
+
+		check_mix(sim, SCALED(1000));
+		cr_assert_gt(sim_total(sim, UAL_C_KEY_SWAPS), 0);
+		check_keys_held(sim);
+		finish(sim);
+	}
+}
+
+Test(security, a_trusted_switch_runs_every_job)
+{
+	FOR_EACH_MODE(mode)
+	{
+		struct sim *sim = start((struct sim_config){.accelerators = 4,
+							    .planes = 2,
+							    .out = awful_path,
+							    .security = mode,
+							    .key_limits = {50, 3},
+							    .trust_switch = true});
+		struct sim_group group = sim_group(sim, 2, 4, NULL);
+
+		for (enum ual_job_kind kind = 0; kind < UAL_JOB_KINDS; kind++) {
+			struct sim_job_spec spec = sim_all_reduce(40004);
+
+			spec.kind = kind;
+			sim_job_run(&group, spec);
+		}
+		cr_assert_gt(AT_SWITCH(sim, 0, KEY_SWAPS), 0);
+		cr_assert_gt(AT_ACCEL(sim, 0, KEY_SWAPS), 0);
+		check_keys_held(sim);
+		finish(sim);
+	}
+}
+
+Test(security, an_untrusted_switch_gets_no_post_and_none_gets_a_primitive)
+{
+	for (unsigned int trusted = 0; trusted < 2; trusted++) {
+		struct sim *sim = start((struct sim_config){.security = UAL_SECURITY_INTEGRITY,
+							    .trust_switch = trusted});
+		struct sim_group group = sim_group(sim, 0, 2, NULL);
+		struct ual_sqe write = sim_put(0, 0, 0, 256);
+
+		write.flags = UAL_SQE_GROUP;
+		CHECK_EQ(sim_do(&sim->accel[0], write), UAL_STATUS_MALFORMED);
+		if (!trusted)
+			sim_job_finish(sim_job_start(&group, sim_all_reduce(256)),
+				       UAL_STATUS_MALFORMED);
+		CHECK_EQ(sim_total(sim, UAL_C_TX_REQUESTS), 0);
+		finish(sim);
+	}
+}
