@@ -7,6 +7,7 @@ lib_sources += files(
   'guard.c',
   'guard_exchange.c',
   'guard_swap.c',
+  'key_file.c',
   'seal.c',
 )
 
