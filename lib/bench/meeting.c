@@ -4,6 +4,7 @@
 #include <isa-l/crc.h>
 #include <stdlib.h>
 
+#include "client/key_errors.h"
 #include "util/clock.h"
 #include "util/log.h"
 
@@ -112,7 +113,7 @@ await_card(const struct ual_meeting *meeting, unsigned int id, uint64_t start, s
 		    card->speaker < UALPOD_MAX_ACCELERATORS)
 			return 0;
 		if (status == UALPOD_ERROR_DAEMON_GONE || status == UALPOD_ERROR_EVICTED ||
-		    waited >= meeting->team->timeout) {
+		    ual_keys_end_search(status) || waited >= meeting->team->timeout) {
 			if (status != 0 && status != UALPOD_ERROR_PROTECTION)
 				return ual_explain(meeting->dev, id, card_address(meeting->dev),
 						   sizeof(*card), status, error);

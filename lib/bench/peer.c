@@ -90,6 +90,26 @@ explain_unreachable(const struct ualpod *dev, unsigned int peer, struct ual_erro
 		peer, ualpod_id(dev));
 }
 
+/* What to do about an error, to follow its description. */
+static const char *
+cure_for(int status)
+{
+	switch (status) {
+	case UALPOD_ERROR_INTEGRITY:
+	case UALPOD_ERROR_KEYS_LOST:
+		return "; the operation may or may not have happened. See 'ualpod events' on both "
+		       "hosts";
+	case UALPOD_ERROR_WRONG_SECRET:
+		return "; give both the same secret file, and restart the one that changes";
+	case UALPOD_ERROR_WRONG_MODE:
+		return "; give both the same pod file";
+	case UALPOD_ERROR_NO_KEYS:
+		return "; give both hosts new ones with 'ualpod keys load'";
+	default:
+		return "";
+	}
+}
+
 int
 ual_explain(const struct ualpod *dev, unsigned int peer, uint64_t addr, uint64_t bytes, int status,
 	    struct ual_error *error)
@@ -119,7 +139,8 @@ ual_explain(const struct ualpod *dev, unsigned int peer, uint64_t addr, uint64_t
 				     "a link of accelerator %u is down; 'ualpod status' says why",
 				     ualpod_id(dev));
 	default:
-		return ual_error_set(error, status, "from accelerator %u to %u: %s", ualpod_id(dev),
-				     peer, ualpod_strerror(status));
+		return ual_error_set(error, status, "from accelerator %u to %u: %s%s",
+				     ualpod_id(dev), peer, ualpod_strerror(status),
+				     cure_for(status));
 	}
 }

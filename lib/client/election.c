@@ -8,6 +8,7 @@
  * down.
  */
 #include "client/comm.h"
+#include "client/key_errors.h"
 
 /* No status is positive. */
 #define AWAITED 1
@@ -17,7 +18,8 @@ on_answer(struct ualpod *dev, void *context, int status, uint64_t value)
 {
 	(void)dev;
 	(void)value;
-	*(int *)context = status;
+	/* The end of the keys for a switch resets that link. */
+	*(int *)context = ual_keys_ended(status) ? UALPOD_ERROR_LINK_DOWN : status;
 }
 
 /* The planes that were asked, and gave this answer. */

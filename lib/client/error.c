@@ -21,6 +21,16 @@ static const struct {
 	 "this accelerator's own link is down; see ualpod status"},
 	{UAL_STATUS_WATCHDOG, UALPOD_ERROR_WATCHDOG, "no answer within the transaction time-out"},
 	{UAL_STATUS_POISONED, UALPOD_ERROR_POISONED, "the read returned poisoned data"},
+	{UAL_STATUS_INTEGRITY, UALPOD_ERROR_INTEGRITY,
+	 "integrity failure: a transaction was altered on the way, or the two ends' keys differ"},
+	{UAL_STATUS_KEYS_LOST, UALPOD_ERROR_KEYS_LOST,
+	 "keys lost: one end gave them up, as after a restart or a time-out"},
+	{UAL_STATUS_WRONG_SECRET, UALPOD_ERROR_WRONG_SECRET,
+	 "wrong secret: the peer's host has another secret than this one"},
+	{UAL_STATUS_WRONG_MODE, UALPOD_ERROR_WRONG_MODE,
+	 "wrong security mode: the peer's host has another 'security' or 'transactions_per_key'"},
+	{UAL_STATUS_NO_KEYS, UALPOD_ERROR_NO_KEYS,
+	 "no keys: the master keys for the peer have not been loaded, or are used up"},
 	{UAL_STATUS_NOT_MEMBER, UALPOD_ERROR_NOT_MEMBER,
 	 "there is no such group, or this accelerator is not a member"},
 	{UAL_STATUS_MISMATCH, UALPOD_ERROR_MISMATCH,
@@ -46,7 +56,12 @@ _Static_assert(UALPOD_ERROR_TARGET_ABORT + EREMOTEIO == 0 && UALPOD_ERROR_DECODE
 		       UALPOD_ERROR_MEMBER_DOWN + EHOSTDOWN == 0 &&
 		       UALPOD_ERROR_PEER_FAILED + ECONNABORTED == 0 &&
 		       UALPOD_ERROR_MALFORMED + EBADRQC == 0 &&
-		       UALPOD_ERROR_NO_SWITCH + EOPNOTSUPP == 0,
+		       UALPOD_ERROR_NO_SWITCH + EOPNOTSUPP == 0 &&
+		       UALPOD_ERROR_INTEGRITY + EILSEQ == 0 &&
+		       UALPOD_ERROR_KEYS_LOST + EKEYREVOKED == 0 &&
+		       UALPOD_ERROR_WRONG_SECRET + EKEYREJECTED == 0 &&
+		       UALPOD_ERROR_WRONG_MODE + EPROTOTYPE == 0 &&
+		       UALPOD_ERROR_NO_KEYS + ENOKEY == 0,
 	       "the public headers spell out these errno values");
 
 int

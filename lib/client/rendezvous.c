@@ -9,6 +9,7 @@
 #include <isa-l/crc64.h>
 #include <sys/random.h>
 
+#include "client/key_errors.h"
 #include "client/network.h"
 
 #define CARD_PLACES 8
@@ -138,6 +139,8 @@ end_look(struct ual_channel *channel, int status)
 	channel->trouble = status;
 	channel->pause = ual_min(ual_max(2 * channel->pause, FIRST_PAUSE), LAST_PAUSE);
 	channel->due = channel->network->now + channel->pause;
+	if (!channel->joined && ual_keys_end_search(status))
+		ual_channel_fail(channel, status);
 }
 
 static void

@@ -38,6 +38,14 @@ struct ualpod;
 #define UALPOD_ERROR_DAEMON_GONE (-104)  /**< ECONNRESET: all that is left to do is to detach. */
 #define UALPOD_ERROR_EVICTED (-43)       /**< EIDRM: likewise, as the virtual pod has changed. */
 
+/* In a secured virtual pod. After the first two, the operation may or may not have happened. */
+
+#define UALPOD_ERROR_INTEGRITY (-84)     /**< EILSEQ: a transaction was altered on the way. */
+#define UALPOD_ERROR_KEYS_LOST (-128)    /**< EKEYREVOKED: one end gave the keys up. */
+#define UALPOD_ERROR_WRONG_SECRET (-129) /**< EKEYREJECTED: the peer has another secret. */
+#define UALPOD_ERROR_WRONG_MODE (-91)    /**< EPROTOTYPE: it has other security settings. */
+#define UALPOD_ERROR_NO_KEYS (-126)      /**< ENOKEY: keys are not loaded, or are used up. */
+
 /** The version of the library that is running, such as "0.1.0". */
 const char *ualpod_version(void);
 

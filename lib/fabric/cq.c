@@ -2,6 +2,7 @@
 #include <sched.h>
 #include <stdio.h>
 
+#include "client/key_errors.h"
 #include "fabric/provider.h"
 
 /*
@@ -133,9 +134,14 @@ static const char *
 cq_strerror(ual_unused struct fid_cq *fid, int error, ual_unused const void *data, char *buf,
 	    size_t len)
 {
+	/* The usual texts of these errno values would mislead. */
+	const char *text = ual_keys_ended(-error) || ual_keys_refused(-error)
+				   ? ualpod_strerror(-error)
+				   : fi_strerror(error);
+
 	if (buf != NULL)
-		snprintf(buf, len, "%s", fi_strerror(error));
-	return fi_strerror(error);
+		snprintf(buf, len, "%s", text);
+	return text;
 }
 
 static int

@@ -11,18 +11,20 @@ from ._native import version
 from .arguments import Algorithm, Array, AtomicOp, Condition, ElementType, ReduceOp
 from .communicator import Communicator
 from .device import Device, accelerators, attach
-from .errors import (ClosedError, DaemonGoneError, DecodeError, Error, EvictedError,
-                     InvalidArgumentError, LinkDownError, MalformedError, MemberDownError,
-                     MismatchError, NoSwitchError, NotMemberError, PeerFailedError, PoisonedError,
-                     ProtectionError, TargetAbortError, TimedOutError, UnreachableError,
-                     WatchdogError)
+from .errors import (ClosedError, DaemonGoneError, DecodeError, Error, EvictedError, IntegrityError,
+                     InvalidArgumentError, KeysLostError, LinkDownError, MalformedError,
+                     MemberDownError, MismatchError, NoKeysError, NoSwitchError, NotMemberError,
+                     PeerFailedError, PoisonedError, ProtectionError, SecurityError,
+                     TargetAbortError, TimedOutError, UnreachableError, WatchdogError,
+                     WrongModeError, WrongSecretError)
 from .session import Operation
 
 __all__ = [
-    "Algorithm", "Array", "AtomicOp", "ClosedError", "Communicator", "Condition",
-    "DaemonGoneError", "DecodeError", "Device", "ElementType", "Error", "EvictedError",
-    "InvalidArgumentError", "LinkDownError", "MalformedError", "MemberDownError", "MismatchError",
-    "NoSwitchError", "NotMemberError", "Operation", "PeerFailedError", "PoisonedError",
-    "ProtectionError", "ReduceOp", "TargetAbortError", "TimedOutError", "UnreachableError",
-    "WatchdogError", "accelerators", "attach", "version",
+    "Algorithm", "Array", "AtomicOp", "ClosedError", "Communicator", "Condition", "DaemonGoneError",
+    "DecodeError", "Device", "ElementType", "Error", "EvictedError", "IntegrityError",
+    "InvalidArgumentError", "KeysLostError", "LinkDownError", "MalformedError", "MemberDownError",
+    "MismatchError", "NoKeysError", "NoSwitchError", "NotMemberError", "Operation",
+    "PeerFailedError", "PoisonedError", "ProtectionError", "ReduceOp", "SecurityError",
+    "TargetAbortError", "TimedOutError", "UnreachableError", "WatchdogError", "WrongModeError",
+    "WrongSecretError", "accelerators", "attach", "version",
 ]

@@ -50,6 +50,30 @@ class PoisonedError(Error):
     """A read returned poisoned data."""
 
 
+class SecurityError(Error):
+    """Any failure of a secured virtual pod's keys."""
+
+
+class IntegrityError(SecurityError):
+    """A transaction was altered on the way. The operation may or may not have happened."""
+
+
+class KeysLostError(SecurityError):
+    """One end gave the keys up. The operation may or may not have happened."""
+
+
+class WrongSecretError(SecurityError):
+    """The peer's host has another secret."""
+
+
+class WrongModeError(SecurityError):
+    """The peer's host has other security settings."""
+
+
+class NoKeysError(SecurityError):
+    """The master keys for the peer have not been loaded, or are used up."""
+
+
 class DaemonGoneError(Error):
     """The daemon has ended. Close the device and attach again."""
 
@@ -93,6 +117,11 @@ _CLASSES: dict[int, type[Error]] = {
     errno.ENETDOWN: LinkDownError,
     errno.ETIME: WatchdogError,
     errno.EBADMSG: PoisonedError,
+    errno.EILSEQ: IntegrityError,
+    errno.EKEYREVOKED: KeysLostError,
+    errno.EKEYREJECTED: WrongSecretError,
+    errno.EPROTOTYPE: WrongModeError,
+    errno.ENOKEY: NoKeysError,
     errno.ECONNRESET: DaemonGoneError,
     errno.EIDRM: EvictedError,
     errno.EBADE: MismatchError,
