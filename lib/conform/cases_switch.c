@@ -1,5 +1,5 @@
 /* Routing, transparency and order in a switch. */
-#include "conform/exchange.h"
+#include "conform/batch.h"
 #include "conform/model.h"
 #include "upli/request.h"
 
@@ -8,98 +8,98 @@
 #define RUN 48
 
 static void
-open_all(struct ual_exchange *x, struct ual_tester *tester)
+open_all(struct ual_batch *x, struct ual_tester *tester)
 {
-	ual_exchange_open(x, tester);
+	ual_batch_open(x, tester);
 	for (unsigned int i = 2; i < tester->link_count; i++)
 		ual_tester_up(tester, i);
 }
 
 static void
-add_pair(struct ual_exchange *x, unsigned int from, unsigned int to)
+add_pair(struct ual_batch *x, unsigned int from, unsigned int to)
 {
 	x->src = x->tester->setup.ids[from];
 	x->dst = x->tester->setup.ids[to];
-	ual_exchange_read(x, 0, UAL_BLOCK);
-	ual_exchange_write_full(x, 0, UAL_BLOCK);
+	ual_batch_read(x, 0, UAL_BLOCK);
+	ual_batch_write_full(x, 0, UAL_BLOCK);
 }
 
 static void
 every_pair(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
 	open_all(&x, tester);
 	for (unsigned int from = 0; from < tester->link_count; from++)
 		for (unsigned int to = 0; to < tester->link_count; to++)
 			if (to != from)
 				add_pair(&x, from, to);
-	ual_exchange_finish(&x);
+	ual_batch_finish(&x);
 }
 
 static void
 same_port(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	add_pair(&x, 0, 0);
-	ual_exchange_finish(&x);
+	ual_batch_finish(&x);
 }
 
 static void
 incast(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
 	open_all(&x, tester);
-	for (unsigned int i = 0; i < UAL_EXCHANGE_BATCH / 2; i++)
+	for (unsigned int i = 0; i < UAL_BATCH_SIZE / 2; i++)
 		add_pair(&x, 1 + i % (tester->link_count - 1), 0);
-	ual_exchange_finish(&x);
+	ual_batch_finish(&x);
 }
 
 static void
 request_fields(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int bit = 2; UINT64_C(1) << bit < UAL_ADDR_LIMIT; bit++) {
-		struct ual_txn *read = &ual_exchange_read(&x, UINT64_C(1) << bit, UAL_DW)->request;
+		struct ual_txn *read = &ual_batch_read(&x, UINT64_C(1) << bit, UAL_DW)->request;
 		struct ual_txn *write =
-			&ual_exchange_write_full(&x, (UINT64_C(1) << bit) & -UAL_BEAT, UAL_BEAT)
+			&ual_batch_write_full(&x, (UINT64_C(1) << bit) & -UAL_BEAT, UAL_BEAT)
 				 ->request;
 
 		read->asi = write->asi = bit % 4;
 		read->metadata = write->metadata = 1U << bit % 8;
 		write->attr = bit % 3 == 0 ? 1U << bit / 3 % 8 : 0;
 	}
-	ual_exchange_finish(&x);
+	ual_batch_finish(&x);
 }
 
 static void
 atomics(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int op = 0; op < 32; op++)
-		ual_exchange_add(&x, op % 3 ? UAL_CMD_ATOMIC_R : UAL_CMD_ATOMIC_NR,
-				 (uint64_t)op * UAL_BEAT, UAL_BEAT)
+		ual_batch_add(&x, op % 3 ? UAL_CMD_ATOMIC_R : UAL_CMD_ATOMIC_NR,
+			      (uint64_t)op * UAL_BEAT, UAL_BEAT)
 			->request.attr = ual_atomic_attr(op, 1U << op % 4);
-	ual_exchange_finish(&x);
+	ual_batch_finish(&x);
 }
 
 static void
 vendor_commands(struct ual_tester *tester)
 {
 	static const uint8_t commands[] = {0x09, 0x0f, 0x2e, 0x2f, 0x3d, 0x3f};
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int i = 0; i < UAL_DIM(commands) * UAL_MAX_BEATS; i++) {
 		unsigned int cmd = commands[i / UAL_MAX_BEATS], beats = i % UAL_MAX_BEATS + 1;
-		struct ual_entry *entry = ual_exchange_add(&x, cmd, 0, beats * UAL_BEAT);
+		struct ual_entry *entry = ual_batch_add(&x, cmd, 0, beats * UAL_BEAT);
 
 		/* Neither length follows from ReqLen. */
 		entry->request.len = i;
@@ -109,23 +109,23 @@ vendor_commands(struct ual_tester *tester)
 		if (cmd < UAL_CMD_HAS_DATA || cmd == 0x3f)
 			entry->beats = UAL_MAX_BEATS + 1 - beats;
 	}
-	ual_exchange_finish(&x);
+	ual_batch_finish(&x);
 }
 
 static void
 messages(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int beats = 1; beats <= UAL_MAX_BEATS; beats++) {
 		struct ual_entry *entry =
-			ual_exchange_add(&x, UAL_CMD_WRITE_MESSAGE, 0, beats * UAL_BEAT);
+			ual_batch_add(&x, UAL_CMD_WRITE_MESSAGE, 0, beats * UAL_BEAT);
 
 		entry->request.metadata = 0xf0 + beats;
 		entry->beats = UAL_MAX_BEATS - beats;
 	}
-	ual_exchange_finish(&x);
+	ual_batch_finish(&x);
 }
 
 static void
@@ -133,14 +133,14 @@ statuses(struct ual_tester *tester)
 {
 	static const uint8_t failures[] = {UAL_STATUS_TARGET_ABORT, UAL_STATUS_DECODE_ERROR,
 					   UAL_STATUS_PROTECTION_VIOLATION, UAL_STATUS_CMPTO};
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int i = 0; i < UAL_DIM(failures); i++) {
-		ual_exchange_read(&x, 0, (i + 1) * UAL_BEAT)->status = failures[i];
-		ual_exchange_write_full(&x, 0, UAL_BEAT)->status = failures[i];
+		ual_batch_read(&x, 0, (i + 1) * UAL_BEAT)->status = failures[i];
+		ual_batch_write_full(&x, 0, UAL_BEAT)->status = failures[i];
 	}
-	ual_exchange_finish(&x);
+	ual_batch_finish(&x);
 }
 
 static void
@@ -149,13 +149,13 @@ single_beats(struct ual_tester *tester)
 	static const uint8_t orders[][UAL_MAX_BEATS] = {{0, 1, 2, 3}, {3, 2, 1, 0}, {2, 0, 3, 1}};
 	unsigned int turn[UAL_DIM(orders)] = {0};
 	const struct ual_seen *seen;
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	x.silent = true;
 	for (unsigned int i = 0; i < UAL_DIM(orders); i++)
-		ual_exchange_read(&x, ual_block(i), UAL_BLOCK);
-	ual_exchange_await_forwarded(&x);
+		ual_batch_read(&x, ual_block(i), UAL_BLOCK);
+	ual_batch_await_forwarded(&x);
 	for (unsigned int k = 0; k < UAL_MAX_BEATS; k++) {
 		for (unsigned int i = 0; i < UAL_DIM(orders); i++) {
 			struct ual_txn beat = ual_model_single_beat(
@@ -164,7 +164,7 @@ single_beats(struct ual_tester *tester)
 			ual_tester_send(x.far, &beat);
 		}
 	}
-	ual_exchange_finish(&x);
+	ual_batch_finish(&x);
 
 	/* A switch may merge a read's beats. Tags count from 0. */
 	seen = &x.near->seen;
@@ -179,9 +179,9 @@ single_beats(struct ual_tester *tester)
 }
 
 static void
-require_request_order(struct ual_exchange *x)
+require_request_order(struct ual_batch *x)
 {
-	ual_exchange_finish(x);
+	ual_batch_finish(x);
 	for (unsigned int i = 1; i < RUN; i++)
 		UAL_REQUIRE(x->tester, x->entries[i - 1].forwarded < x->entries[i].forwarded,
 			    "the request with tag %u overtook that with tag %u",
@@ -191,13 +191,13 @@ require_request_order(struct ual_exchange *x)
 static void
 block_order(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int i = 0; i < RUN; i += 3) {
-		ual_exchange_write_full(&x, 0, UAL_BLOCK);
-		ual_exchange_read(&x, UAL_BEAT, UAL_BEAT);
-		ual_exchange_write(&x, 0, 5);
+		ual_batch_write_full(&x, 0, UAL_BLOCK);
+		ual_batch_read(&x, UAL_BEAT, UAL_BEAT);
+		ual_batch_write(&x, 0, 5);
 	}
 	require_request_order(&x);
 }
@@ -205,15 +205,15 @@ block_order(struct ual_tester *tester)
 static void
 strict_order(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int i = 0; i < RUN; i++) {
 		x.vc = i % UAL_VCS;
 		if (i % 3 == 0)
-			ual_exchange_read(&x, ual_block(i), UAL_DW);
+			ual_batch_read(&x, ual_block(i), UAL_DW);
 		else
-			ual_exchange_write_full(&x, ual_block(i), UAL_BLOCK);
+			ual_batch_write_full(&x, ual_block(i), UAL_BLOCK);
 	}
 	require_request_order(&x);
 }
@@ -222,19 +222,19 @@ strict_order(struct ual_tester *tester)
 static void
 response_order(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	x.silent = true;
 	for (unsigned int i = 0; i < RUN; i += 2) {
 		x.vc = i / 2 % UAL_VCS;
-		ual_exchange_read(&x, ual_block(i), (x.vc + 1) * UAL_BEAT);
-		ual_exchange_write_full(&x, ual_block(i), UAL_BEAT);
+		ual_batch_read(&x, ual_block(i), (x.vc + 1) * UAL_BEAT);
+		ual_batch_write_full(&x, ual_block(i), UAL_BEAT);
 	}
-	ual_exchange_await_forwarded(&x);
+	ual_batch_await_forwarded(&x);
 	for (unsigned int i = RUN; i-- > 0;)
 		ual_tester_send(x.far, &x.entries[i].answer);
-	ual_exchange_finish(&x);
+	ual_batch_finish(&x);
 	for (unsigned int i = 2; i < RUN; i++)
 		UAL_REQUIRE(tester, x.entries[i].completed < x.entries[i - 2].completed,
 			    "the response with tag %u overtook that with tag %u",
@@ -246,15 +246,15 @@ responses_pass(struct ual_tester *tester)
 {
 	struct ual_tl_config config = ual_tl_defaults;
 	struct ual_entry *read;
-	struct ual_exchange x;
+	struct ual_batch x;
 
 	config.release.of[UAL_TL_POOL][UAL_TL_REQUESTS].cmd = 1;
-	ual_exchange_open_with(&x, tester, NULL, &config);
+	ual_batch_open_with(&x, tester, NULL, &config);
 	x.silent = true;
 	x.src = x.far->id;
 	x.dst = x.near->id;
-	read = ual_exchange_read(&x, 0, UAL_BLOCK);
-	ual_exchange_await_forwarded(&x);
+	read = ual_batch_read(&x, 0, UAL_BLOCK);
+	ual_batch_await_forwarded(&x);
 
 	/* Its answer must follow these from the same port to the same port. */
 	x.silent = false;
@@ -262,19 +262,19 @@ responses_pass(struct ual_tester *tester)
 	x.src = x.near->id;
 	x.dst = x.far->id;
 	for (unsigned int i = 0; i < RUN; i++)
-		ual_exchange_write_full(&x, 0, UAL_BLOCK);
-	ual_exchange_linger(&x);
+		ual_batch_write_full(&x, 0, UAL_BLOCK);
+	ual_batch_linger(&x);
 	ual_tester_send(x.near, &read->answer);
 	UAL_AWAIT(tester, ual_tester_waiting(x.far, UAL_TL_RESPONSES) > 0,
 		  "a response was held up behind stalled requests");
 	x.far->controls.hold_credits[UAL_TL_REQUESTS] = false;
 	ual_tester_return_credits(x.far, UAL_TL_REQUESTS, UINT32_MAX);
-	ual_exchange_finish(&x);
+	ual_batch_finish(&x);
 }
 
 /* Sends a read and a write that must come out nowhere. Either may be answered, with CMPTO. */
 static void
-require_dropped(struct ual_exchange *x, unsigned int src, unsigned int dst)
+require_dropped(struct ual_batch *x, unsigned int src, unsigned int dst)
 {
 	struct ual_tester *tester = x->tester;
 	struct ual_txn request = {.src = src, .dst = dst, .tag = UAL_TAGS - 1};
@@ -304,18 +304,18 @@ require_dropped(struct ual_exchange *x, unsigned int src, unsigned int dst)
 static void
 no_route(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
 	open_all(&x, tester);
 	require_dropped(&x, x.src, tester->setup.absent);
 	add_pair(&x, 0, 1);
-	ual_exchange_finish(&x);
+	ual_batch_finish(&x);
 }
 
 static void
 forged_source(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
 	open_all(&x, tester);
 	require_dropped(&x, x.dst, x.dst);
@@ -326,9 +326,9 @@ static void
 dropped_credits(struct ual_tester *tester)
 {
 	const struct ual_tl_ledger *ledger;
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	ledger = &x.near->tl.tx.ledger;
 	require_dropped(&x, x.src, tester->setup.absent);
 	UAL_AWAIT(tester, memcmp(&ledger->left, &ledger->released, sizeof(ledger->left)) == 0,
@@ -338,18 +338,18 @@ dropped_credits(struct ual_tester *tester)
 static void
 port_down(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
 	if (tester->link_count < 3)
 		ual_tester_skip(tester, "needs three IDs");
 	open_all(&x, tester);
 	add_pair(&x, 0, 1);
-	ual_exchange_send(&x);
+	ual_batch_send(&x);
 	ual_tester_stop(&tester->links[2]);
-	ual_exchange_finish(&x);
+	ual_batch_finish(&x);
 	require_dropped(&x, x.src, tester->setup.ids[2]);
 	add_pair(&x, 0, 1);
-	ual_exchange_finish(&x);
+	ual_batch_finish(&x);
 }
 
 const struct ual_case ual_switch_cases[] = {

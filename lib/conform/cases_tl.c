@@ -4,57 +4,57 @@
 #define PAGE "transaction-layer.md "
 
 static const struct ual_txn *
-read_of(struct ual_exchange *x, unsigned int block, unsigned int bytes)
+read_of(struct ual_batch *x, unsigned int block, unsigned int bytes)
 {
-	return ual_exchange_issue(x, ual_exchange_read(x, ual_block(block), bytes));
+	return ual_batch_issue(x, ual_batch_read(x, ual_block(block), bytes));
 }
 
 static const struct ual_txn *
-write_of(struct ual_exchange *x, unsigned int cmd, unsigned int block, unsigned int bytes)
+write_of(struct ual_batch *x, unsigned int cmd, unsigned int block, unsigned int bytes)
 {
-	return ual_exchange_issue(x, ual_exchange_add(x, cmd, ual_block(block), bytes));
+	return ual_batch_issue(x, ual_batch_add(x, cmd, ual_block(block), bytes));
 }
 
 static void
-open_with_way_0(struct ual_exchange *x, struct ual_tester *tester)
+open_with_way_0(struct ual_batch *x, struct ual_tester *tester)
 {
-	ual_exchange_open(x, tester);
-	ual_hand_load(x, ual_exchange_read(x, 0, UAL_BEAT), 0);
+	ual_batch_open(x, tester);
+	ual_hand_load(x, ual_batch_read(x, 0, UAL_BEAT), 0);
 }
 
 static void
 ureq_sectors(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 	struct ual_hand hand;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int sector = 0; sector < UAL_CONTROL_SECTORS; sector += 4) {
 		ual_hand_begin(&hand, x.near);
 		ual_hand_ureq(&hand, sector, write_of(&x, UAL_CMD_WRITE, sector, 100), UAL_NO_LOAD);
 		ual_hand_send(&hand);
-		ual_exchange_check(&x);
+		ual_batch_check(&x);
 	}
 }
 
 static void
 two_ureqs(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 	struct ual_hand hand;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	ual_hand_begin(&hand, x.near);
 	ual_hand_ureq(&hand, 0, write_of(&x, UAL_CMD_WRITE, 0, 70), UAL_NO_LOAD);
 	ual_hand_ureq(&hand, 4, write_of(&x, UAL_CMD_WRITE_FULL, 1, 128), UAL_NO_LOAD);
 	ual_hand_send(&hand);
-	ual_exchange_check(&x);
+	ual_batch_check(&x);
 }
 
 static void
 creq_sectors(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 	struct ual_hand hand;
 
 	open_with_way_0(&x, tester);
@@ -62,15 +62,15 @@ creq_sectors(struct ual_tester *tester)
 		ual_hand_begin(&hand, x.near);
 		ual_hand_creq(&hand, sector, write_of(&x, UAL_CMD_WRITE_FULL, sector, UAL_BEAT), 0);
 		ual_hand_send(&hand);
-		ual_exchange_finish(&x);
+		ual_batch_finish(&x);
 	}
-	ual_exchange_check(&x);
+	ual_batch_check(&x);
 }
 
 static void
 creq_commands(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
 	open_with_way_0(&x, tester);
 	for (unsigned int beats = 1; beats <= UAL_MAX_BEATS; beats++) {
@@ -78,23 +78,23 @@ creq_commands(struct ual_tester *tester)
 		struct ual_entry *write;
 
 		x.vc = beats - 1;
-		ual_hand_hit(&x, ual_exchange_write_full(&x, ual_block(beats) - bytes, bytes), 0);
-		write = ual_exchange_write(&x, ual_block(beats + 4) - bytes, bytes);
+		ual_hand_hit(&x, ual_batch_write_full(&x, ual_block(beats) - bytes, bytes), 0);
+		write = ual_batch_write(&x, ual_block(beats + 4) - bytes, bytes);
 		ual_entry_enable(write, 0, ual_random(&tester->random));
 		ual_hand_hit(&x, write, 0);
-		ual_hand_hit(&x, ual_exchange_read(&x, ual_block(beats) - bytes, bytes), 0);
+		ual_hand_hit(&x, ual_batch_read(&x, ual_block(beats) - bytes, bytes), 0);
 	}
-	ual_exchange_check(&x);
+	ual_batch_check(&x);
 }
 
 static void
 creq_metadata(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
 	open_with_way_0(&x, tester);
 	for (unsigned int metadata = 0; metadata <= ual_bits_max(UAL_CREQ_METADATA); metadata++) {
-		struct ual_entry *entry = ual_exchange_read(&x, 0, UAL_BEAT);
+		struct ual_entry *entry = ual_batch_read(&x, 0, UAL_BEAT);
 
 		entry->request.metadata = metadata;
 		entry->request.asi = metadata % 4;
@@ -105,7 +105,7 @@ creq_metadata(struct ual_tester *tester)
 static void
 request_burst(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 	struct ual_hand hand;
 
 	open_with_way_0(&x, tester);
@@ -113,17 +113,17 @@ request_burst(struct ual_tester *tester)
 	for (unsigned int i = 0; i < UAL_TL_REQUEST_BURST; i++)
 		ual_hand_creq(&hand, 2 * i, write_of(&x, UAL_CMD_WRITE, i, UAL_BEAT), 0);
 	ual_hand_send(&hand);
-	ual_exchange_check(&x);
+	ual_batch_check(&x);
 }
 
 static void
 request_rate(struct ual_tester *tester)
 {
 	static const uint8_t counts[] = {2, 2, 2, 1, 1, 0, 2, 1};
-	struct ual_exchange x;
+	struct ual_batch x;
 	struct ual_hand hand;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	ual_hand_begin(&hand, x.near);
 	for (unsigned int flit = 0; flit < UAL_DIM(counts); flit++) {
 		for (unsigned int i = 0; i < counts[flit]; i++)
@@ -131,24 +131,24 @@ request_rate(struct ual_tester *tester)
 		ual_hand_next(&hand);
 	}
 	ual_hand_send(&hand);
-	ual_exchange_finish(&x);
+	ual_batch_finish(&x);
 }
 
 /* Has a switch forward a read of so many beats, or a write for 0. Returns the answer to give. */
 static const struct ual_txn *
-solicit(struct ual_exchange *x, unsigned int beats)
+solicit(struct ual_batch *x, unsigned int beats)
 {
-	struct ual_entry *entry = beats > 0 ? ual_exchange_read(x, 0, beats * UAL_BEAT)
-					    : ual_exchange_write_full(x, 0, UAL_BEAT);
+	struct ual_entry *entry = beats > 0 ? ual_batch_read(x, 0, beats * UAL_BEAT)
+					    : ual_batch_write_full(x, 0, UAL_BEAT);
 
 	x->silent = true;
 	x->vc = (x->vc + 1) % UAL_VCS;
-	ual_exchange_await_forwarded(x);
+	ual_batch_await_forwarded(x);
 	return &entry->answer;
 }
 
 static void
-answer_in(struct ual_exchange *x, enum ual_tl_ftype ftype, unsigned int sector, unsigned int beats,
+answer_in(struct ual_batch *x, enum ual_tl_ftype ftype, unsigned int sector, unsigned int beats,
 	  bool spare_bits)
 {
 	const struct ual_txn *answer = solicit(x, beats);
@@ -158,16 +158,16 @@ answer_in(struct ual_exchange *x, enum ual_tl_ftype ftype, unsigned int sector, 
 	hand.spare_bits = spare_bits;
 	ual_hand_response(&hand, sector, answer, ftype);
 	ual_hand_send(&hand);
-	ual_exchange_finish(x);
+	ual_batch_finish(x);
 }
 
 /* `shapes` has bit n set for an answer of n beats. */
 static void
 answer_everywhere(struct ual_tester *tester, enum ual_tl_ftype ftype, unsigned int shapes)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int at = 0; at < UAL_CONTROL_SECTORS; at += ual_tl_field_sectors(ftype))
 		for (unsigned int beats = 0; beats <= UAL_MAX_BEATS; beats++)
 			if (shapes >> beats & 1)
@@ -201,9 +201,9 @@ crspm_one_beat(struct ual_tester *tester)
 static void
 spare_bits_ignored(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int beats = 0; beats <= UAL_MAX_BEATS; beats++) {
 		answer_in(&x, UAL_FTYPE_URSP, 0, beats, true);
 		answer_in(&x, beats == 1 ? UAL_FTYPE_CRSP1 : UAL_FTYPE_CRSPM, 0, beats, true);
@@ -213,10 +213,10 @@ spare_bits_ignored(struct ual_tester *tester)
 static void
 response_burst(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 	struct ual_hand hand;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int i = 0; i < UAL_TL_RESPONSE_BURST; i++)
 		solicit(&x, i % 2);
 	ual_hand_begin(&hand, x.far);
@@ -224,17 +224,17 @@ response_burst(struct ual_tester *tester)
 		ual_hand_response(&hand, i, &x.entries[i].answer,
 				  i % 2 ? UAL_FTYPE_CRSP1 : UAL_FTYPE_CRSPM);
 	ual_hand_send(&hand);
-	ual_exchange_finish(&x);
+	ual_batch_finish(&x);
 }
 
 static void
 mixed_fields(struct ual_tester *tester)
 {
 	const struct ual_txn *first, *second;
-	struct ual_exchange x;
+	struct ual_batch x;
 	struct ual_hand hand;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	first = solicit(&x, 1);
 	second = solicit(&x, 2);
 	x.silent = false;
@@ -245,12 +245,12 @@ mixed_fields(struct ual_tester *tester)
 	ual_hand_response(&hand, 2, second, UAL_FTYPE_URSP);
 	ual_hand_ureq(&hand, 4, write_of(&x, UAL_CMD_WRITE, 0, 10), UAL_NO_LOAD);
 	ual_hand_send(&hand);
-	ual_exchange_finish(&x);
+	ual_batch_finish(&x);
 }
 
 /* Writes with even and odd counts of half-flits, and a read, each in the next control half-flit. */
 static void
-send_train(struct ual_exchange *x, uint64_t nop_messages)
+send_train(struct ual_batch *x, uint64_t nop_messages)
 {
 	struct ual_hand hand;
 
@@ -264,25 +264,25 @@ send_train(struct ual_exchange *x, uint64_t nop_messages)
 	ual_hand_next(&hand);
 	ual_hand_ureq(&hand, 0, write_of(x, UAL_CMD_WRITE, 3, 2 * UAL_BEAT), UAL_NO_LOAD);
 	ual_hand_send(&hand);
-	ual_exchange_check(x);
+	ual_batch_check(x);
 }
 
 static void
 swap(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	send_train(&x, 0);
 }
 
 static void
 nop_messages(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 	struct ual_hand hand;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int place = 0; place < 8; place++) {
 		for (uint64_t run = 1; run <= 3; run += 2) {
 			ual_hand_begin(&hand, x.near);
@@ -290,18 +290,18 @@ nop_messages(struct ual_tester *tester)
 			ual_hand_ureq(&hand, 0, write_of(&x, UAL_CMD_WRITE, place, 2 * UAL_BEAT),
 				      UAL_NO_LOAD);
 			ual_hand_send(&hand);
-			ual_exchange_finish(&x);
+			ual_batch_finish(&x);
 		}
 	}
-	ual_exchange_check(&x);
+	ual_batch_check(&x);
 }
 
 static void
 nop_messages_in_train(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int round = 0; round < 8; round++)
 		send_train(&x, ual_random(&tester->random) & UINT32_MAX);
 }
@@ -371,19 +371,19 @@ require_one_encoding(struct ual_tester_link *link)
 static void
 spare_bits_zero(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int beats = 1; beats <= UAL_MAX_BEATS; beats++) {
 		struct ual_entry *refused;
 
-		ual_exchange_read(&x, 0, beats * UAL_BEAT);
-		ual_exchange_write(&x, ual_block(beats), beats * UAL_BEAT - 1);
-		refused = ual_exchange_read(&x, ual_exchange_elsewhere(&x, 0), beats * UAL_BEAT);
+		ual_batch_read(&x, 0, beats * UAL_BEAT);
+		ual_batch_write(&x, ual_block(beats), beats * UAL_BEAT - 1);
+		refused = ual_batch_read(&x, ual_batch_elsewhere(&x, 0), beats * UAL_BEAT);
 		if (x.far != NULL)
 			refused->status = UAL_STATUS_DECODE_ERROR;
 	}
-	ual_exchange_finish(&x);
+	ual_batch_finish(&x);
 	require_one_encoding(x.near);
 	if (x.far != NULL)
 		require_one_encoding(x.far);

@@ -19,15 +19,15 @@ release_of(unsigned int first, unsigned int last, struct ual_tl_balance each)
 
 /* Reads and writes of each length on each VC. No two writes overlap. */
 static void
-add_traffic(struct ual_exchange *x)
+add_traffic(struct ual_batch *x)
 {
 	for (unsigned int i = 0; i < UAL_VCS * UAL_MAX_BEATS; i++) {
 		unsigned int bytes = (i / UAL_VCS + 1) * UAL_BEAT;
 
 		x->vc = i % UAL_VCS;
-		ual_exchange_read(x, ual_block(UAL_VCS), bytes);
+		ual_batch_read(x, ual_block(UAL_VCS), bytes);
 		if (x->far != NULL || i / UAL_VCS == x->vc)
-			ual_exchange_write_full(x, ual_block(x->vc), bytes);
+			ual_batch_write_full(x, ual_block(x->vc), bytes);
 	}
 }
 
@@ -43,19 +43,19 @@ hold(struct ual_tester_link *link, enum ual_tl_class cls, bool held)
 static void
 starve(struct ual_tester *tester, struct ual_tl_config config)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open_with(&x, tester, &config, &config);
+	ual_batch_open_with(&x, tester, &config, &config);
 	add_traffic(&x);
 	hold(x.near, UAL_TL_RESPONSES, true);
 	if (x.far != NULL) {
 		hold(x.far, UAL_TL_REQUESTS, true);
-		ual_exchange_linger(&x);
+		ual_batch_linger(&x);
 		hold(x.far, UAL_TL_REQUESTS, false);
 	}
-	ual_exchange_linger(&x);
+	ual_batch_linger(&x);
 	hold(x.near, UAL_TL_RESPONSES, false);
-	ual_exchange_check(&x);
+	ual_batch_check(&x);
 }
 
 static void
@@ -140,10 +140,10 @@ await_all_credits(struct ual_tester_link *link)
 static void
 returned(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 	struct ual_hand hand;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int i = 0; i < 2 * UAL_VCS; i++) {
 		unsigned int account = i < UAL_VCS ? i : UAL_TL_POOL;
 
@@ -152,13 +152,13 @@ returned(struct ual_tester *tester)
 		x.vc = i % UAL_VCS;
 		ual_hand_begin(&hand, x.near);
 		hand.account = account == UAL_TL_POOL ? UAL_HAND_POOL : UAL_HAND_VC;
-		ual_hand_ureq(&hand, 0, ual_exchange_issue(&x, ual_exchange_write(&x, 0, 200)),
+		ual_hand_ureq(&hand, 0, ual_batch_issue(&x, ual_batch_write(&x, 0, 200)),
 			      UAL_NO_LOAD);
 		ual_hand_send(&hand);
-		ual_exchange_finish(&x);
+		ual_batch_finish(&x);
 	}
 	add_traffic(&x);
-	ual_exchange_finish(&x);
+	ual_batch_finish(&x);
 	await_all_credits(x.near);
 	if (x.far != NULL)
 		await_all_credits(x.far);
@@ -167,15 +167,15 @@ returned(struct ual_tester *tester)
 static void
 poison_costs(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 	struct ual_entry *entry;
 
-	ual_exchange_open(&x, tester);
-	entry = ual_exchange_write_full(&x, 0, UAL_BLOCK);
+	ual_batch_open(&x, tester);
+	entry = ual_batch_write_full(&x, 0, UAL_BLOCK);
 	entry->request.poison = 0x5;
-	ual_exchange_send(&x);
+	ual_batch_send(&x);
 	entry->statuses = UINT16_MAX;
-	ual_exchange_finish(&x);
+	ual_batch_finish(&x);
 	await_all_credits(x.near);
 }
 
@@ -183,14 +183,14 @@ static void
 fc_sectors(struct ual_tester *tester)
 {
 	struct ual_tl_config config = release_of(UAL_TL_POOL, UAL_TL_POOL, one_block);
-	struct ual_exchange x;
+	struct ual_batch x;
 	struct ual_hand hand;
 
-	ual_exchange_open_with(&x, tester, &config, NULL);
+	ual_batch_open_with(&x, tester, &config, NULL);
 	hold(x.near, UAL_TL_RESPONSES, true);
 	for (unsigned int sector = 0; sector <= UAL_CONTROL_SECTORS; sector++) {
-		ual_exchange_read(&x, 0, UAL_BEAT);
-		ual_exchange_finish(&x);
+		ual_batch_read(&x, 0, UAL_BEAT);
+		ual_batch_finish(&x);
 		ual_hand_begin(&hand, x.near);
 		ual_hand_fc(&hand, sector % UAL_CONTROL_SECTORS, UAL_TL_POOL, 1, 1);
 		ual_hand_send(&hand);
@@ -201,15 +201,15 @@ static void
 eight_fcs(struct ual_tester *tester)
 {
 	struct ual_tl_config config = release_of(0, UAL_VCS - 1, one_block);
-	struct ual_exchange x;
+	struct ual_batch x;
 	struct ual_hand hand;
 
-	ual_exchange_open_with(&x, tester, &config, NULL);
+	ual_batch_open_with(&x, tester, &config, NULL);
 	hold(x.near, UAL_TL_RESPONSES, true);
 	for (unsigned int round = 0; round <= UAL_MAX_BEATS; round++) {
 		for (x.vc = 0; x.vc < UAL_VCS; x.vc++)
-			ual_exchange_read(&x, 0, UAL_BEAT);
-		ual_exchange_finish(&x);
+			ual_batch_read(&x, 0, UAL_BEAT);
+		ual_batch_finish(&x);
 		ual_hand_begin(&hand, x.near);
 		for (unsigned int sector = 0; sector < UAL_CONTROL_SECTORS; sector++)
 			ual_hand_fc(&hand, sector, sector / 2, sector % 2, !(sector % 2));
@@ -221,26 +221,26 @@ eight_fcs(struct ual_tester *tester)
 static void
 require_rate(struct ual_tester *tester, enum ual_tl_class cls)
 {
-	struct ual_tl_config config = release_of(
-		UAL_TL_POOL, UAL_TL_POOL, (struct ual_tl_balance){UAL_EXCHANGE_BATCH, UAL_TAGS});
+	struct ual_tl_config config = release_of(UAL_TL_POOL, UAL_TL_POOL,
+						 (struct ual_tl_balance){UAL_BATCH_SIZE, UAL_TAGS});
 	struct ual_tester_link *link;
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open_with(&x, tester, &config, &config);
+	ual_batch_open_with(&x, tester, &config, &config);
 	link = cls == UAL_TL_REQUESTS ? x.far : x.near;
 	hold(link, cls, true);
 	for (unsigned int round = 0; round < 2; round++) {
-		for (unsigned int i = 0; i < UAL_EXCHANGE_BATCH; i++) {
+		for (unsigned int i = 0; i < UAL_BATCH_SIZE; i++) {
 			if (cls == UAL_TL_REQUESTS)
-				ual_exchange_read(&x, 0, UAL_BEAT);
+				ual_batch_read(&x, 0, UAL_BEAT);
 			else
-				ual_exchange_write_full(&x, 0, UAL_BEAT);
+				ual_batch_write_full(&x, 0, UAL_BEAT);
 		}
 		if (round > 0) {
-			ual_exchange_linger(&x);
+			ual_batch_linger(&x);
 			hold(link, cls, false);
 		}
-		ual_exchange_finish(&x);
+		ual_batch_finish(&x);
 	}
 	UAL_REQUIRE(tester, link->counters[UAL_C_RATE_VIOLATIONS] == 0,
 		    "%llu flits had more fields than the catch buffer had room for",

@@ -7,18 +7,18 @@
 static void
 require_fatal(struct ual_tester *tester, const struct ual_seen_tl_flit *flit)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 	struct ual_hand hand;
 	unsigned int taken;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	taken = x.near->seen.txn_count[UAL_TL_RESPONSES];
 	x.near->controls.may_fall = true;
 	ual_hand_begin(&hand, x.near);
 	ual_stream_set_marks(hand.stream, hand.stream->end / UAL_TL_FLIT_SECTORS, flit->marks);
 	memcpy(ual_tl_put_zeros(hand.stream), flit->bytes, UAL_HALF_FLIT);
 	memcpy(ual_tl_put_zeros(hand.stream), flit->bytes + UAL_HALF_FLIT, UAL_HALF_FLIT);
-	ual_hand_ureq(&hand, 0, &ual_exchange_read(&x, 0, UAL_DW)->request, UAL_NO_LOAD);
+	ual_hand_ureq(&hand, 0, &ual_batch_read(&x, 0, UAL_DW)->request, UAL_NO_LOAD);
 	ual_hand_send(&hand);
 	UAL_REQUIRE(tester,
 		    !UAL_WAIT_FOR(tester,

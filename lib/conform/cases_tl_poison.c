@@ -12,14 +12,14 @@ poisoned_halves(const struct ual_tester_link *link)
 static void
 poisoned_requests(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int poison = 1; poison < 1U << UAL_MAX_BEATS; poison++) {
-		ual_exchange_write(&x, 0, UAL_BLOCK - 1)->request.poison = poison;
-		ual_exchange_write_full(&x, 0, UAL_BLOCK)->request.poison = poison;
+		ual_batch_write(&x, 0, UAL_BLOCK - 1)->request.poison = poison;
+		ual_batch_write_full(&x, 0, UAL_BLOCK)->request.poison = poison;
 	}
-	ual_exchange_finish(&x);
+	ual_batch_finish(&x);
 	UAL_REQUIRE(tester, poisoned_halves(x.far) == 2 * 64,
 		    "64 poisoned beats came with %u poisoned halves", poisoned_halves(x.far));
 }
@@ -27,12 +27,12 @@ poisoned_requests(struct ual_tester *tester)
 static void
 poisoned_responses(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int poison = 1; poison < 1U << UAL_MAX_BEATS; poison++)
-		ual_exchange_read(&x, 0, UAL_BLOCK)->poison = poison;
-	ual_exchange_finish(&x);
+		ual_batch_read(&x, 0, UAL_BLOCK)->poison = poison;
+	ual_batch_finish(&x);
 	UAL_REQUIRE(tester, poisoned_halves(x.near) == 2 * 32,
 		    "32 poisoned beats came with %u poisoned halves", poisoned_halves(x.near));
 }
@@ -40,20 +40,20 @@ poisoned_responses(struct ual_tester *tester)
 static void
 half_poisoned(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 	struct ual_hand hand;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int half = 0; half < 2; half++) {
-		struct ual_entry *entry = ual_exchange_write_full(&x, 0, 2 * UAL_BEAT);
+		struct ual_entry *entry = ual_batch_write_full(&x, 0, 2 * UAL_BEAT);
 
 		entry->request.poison = 0x2;
 		entry->status = UAL_STATUS_TARGET_ABORT;
 		ual_hand_begin(&hand, x.near);
 		hand.spared_half = 1U << half;
-		ual_hand_ureq(&hand, 0, ual_exchange_issue(&x, entry), UAL_NO_LOAD);
+		ual_hand_ureq(&hand, 0, ual_batch_issue(&x, entry), UAL_NO_LOAD);
 		ual_hand_send(&hand);
-		ual_exchange_check(&x);
+		ual_batch_check(&x);
 	}
 }
 

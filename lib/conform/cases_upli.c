@@ -1,5 +1,5 @@
 /* Reads, writes and their statuses. An accelerator carries them out; a switch passes them on. */
-#include "conform/exchange.h"
+#include "conform/batch.h"
 #include "conform/model.h"
 
 #define PAGE "upli.md "
@@ -7,87 +7,87 @@
 static void
 write_full(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int first = 0; first < UAL_BLOCK; first += UAL_BEAT) {
 		for (unsigned int bytes = UAL_BEAT; first + bytes <= UAL_BLOCK; bytes += UAL_BEAT)
-			ual_exchange_write_full(&x, ual_block(bytes / UAL_BEAT) + first, bytes);
-		ual_exchange_check(&x);
+			ual_batch_write_full(&x, ual_block(bytes / UAL_BEAT) + first, bytes);
+		ual_batch_check(&x);
 	}
 }
 
 static void
 read_lengths(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int bytes = UAL_DW; bytes <= UAL_BLOCK; bytes += UAL_DW)
-		ual_exchange_read(&x, ual_block(1), bytes);
-	ual_exchange_finish(&x);
+		ual_batch_read(&x, ual_block(1), bytes);
+	ual_batch_finish(&x);
 }
 
 static void
 read_edges(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int first = 0; first < UAL_BLOCK; first += UAL_DW) {
-		ual_exchange_read(&x, first, UAL_BLOCK - first);
-		ual_exchange_read(&x, first, ual_min(2 * UAL_DW, UAL_BLOCK - first));
+		ual_batch_read(&x, first, UAL_BLOCK - first);
+		ual_batch_read(&x, first, ual_min(2 * UAL_DW, UAL_BLOCK - first));
 	}
-	ual_exchange_finish(&x);
+	ual_batch_finish(&x);
 }
 
 static void
-add_masked_reads(struct ual_exchange *x)
+add_masked_reads(struct ual_batch *x)
 {
 	for (unsigned int mask = 1; mask <= 0xf; mask++) {
-		ual_exchange_read(x, 8, UAL_DW)->request.attr = mask;
-		ual_exchange_read(x, 60, 2 * UAL_DW)->request.attr = mask | (16 - mask) << 4;
-		ual_exchange_read(x, 100, 100)->request.attr = mask << 4 | (16 - mask);
+		ual_batch_read(x, 8, UAL_DW)->request.attr = mask;
+		ual_batch_read(x, 60, 2 * UAL_DW)->request.attr = mask | (16 - mask) << 4;
+		ual_batch_read(x, 100, 100)->request.attr = mask << 4 | (16 - mask);
 	}
 }
 
 static void
 read_byte_enables(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	add_masked_reads(&x);
 	/* With one DW, the mask of the last is ignored. */
 	if (x.far == NULL)
-		ual_exchange_read(&x, 8, UAL_DW)->request.attr = 0x5f;
-	ual_exchange_finish(&x);
+		ual_batch_read(&x, 8, UAL_DW)->request.attr = 0x5f;
+	ual_batch_finish(&x);
 }
 
 static void
 unused_lanes(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 	struct ual_entry *write;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	x.exact = true;
 	add_masked_reads(&x);
-	write = ual_exchange_write(&x, ual_block(1) + 70, 3);
+	write = ual_batch_write(&x, ual_block(1) + 70, 3);
 	ual_model_randomise(&tester->random, write->request.data, UAL_BEAT);
-	ual_exchange_check(&x);
+	ual_batch_check(&x);
 }
 
 static void
 write_lengths(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int dws = 1; dws <= UAL_BLOCK / UAL_DW; dws++) {
-		ual_exchange_write(&x, ual_block(dws % UAL_WINDOW_BLOCKS), dws * UAL_DW);
+		ual_batch_write(&x, ual_block(dws % UAL_WINDOW_BLOCKS), dws * UAL_DW);
 		if (dws % UAL_WINDOW_BLOCKS == 0)
-			ual_exchange_check(&x);
+			ual_batch_check(&x);
 	}
 }
 
@@ -98,43 +98,43 @@ write_edges(struct ual_tester *tester)
 		uint8_t first, bytes;
 	} edges[UAL_WINDOW_BLOCKS] = {{63, 2},  {64, 1},  {127, 66}, {191, 3},
 				      {255, 1}, {1, 255}, {192, 64}, {61, 135}};
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int i = 0; i < UAL_DIM(edges); i++)
-		ual_exchange_write(&x, ual_block(i) + edges[i].first, edges[i].bytes);
-	ual_exchange_check(&x);
+		ual_batch_write(&x, ual_block(i) + edges[i].first, edges[i].bytes);
+	ual_batch_check(&x);
 }
 
 static void
 write_byte_enables(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int block = 0; block < UAL_WINDOW_BLOCKS; block++) {
-		struct ual_entry *write = ual_exchange_write(&x, ual_block(block), UAL_BLOCK);
+		struct ual_entry *write = ual_batch_write(&x, ual_block(block), UAL_BLOCK);
 
 		for (unsigned int beat = 0; beat < UAL_MAX_BEATS; beat++)
 			ual_entry_enable(write, beat,
 					 beat == block ? 0 : ual_random(&tester->random));
 	}
-	ual_exchange_check(&x);
+	ual_batch_check(&x);
 }
 
 static void
 empty_write(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int beats = 1; beats <= UAL_MAX_BEATS; beats++) {
-		struct ual_entry *write = ual_exchange_write(&x, 0, beats * UAL_BEAT);
+		struct ual_entry *write = ual_batch_write(&x, 0, beats * UAL_BEAT);
 
 		for (unsigned int beat = 0; beat < beats; beat++)
 			ual_entry_enable(write, beat, 0);
 	}
-	ual_exchange_check(&x);
+	ual_batch_check(&x);
 }
 
 static void
@@ -142,150 +142,150 @@ address_bits(struct ual_tester *tester)
 {
 	uint64_t end = tester->setup.memory - tester->setup.memory % UAL_BLOCK;
 	uint8_t lowest[UAL_WINDOW];
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	memcpy(lowest, x.window, UAL_WINDOW);
 	for (uint64_t base = UAL_WINDOW; base + UAL_WINDOW <= end; base *= 2)
-		ual_exchange_set_window(&x, base);
+		ual_batch_set_window(&x, base);
 	if (end >= 2 * UAL_WINDOW) {
-		ual_exchange_set_window(&x, end - UAL_WINDOW);
-		ual_exchange_check(&x);
+		ual_batch_set_window(&x, end - UAL_WINDOW);
+		ual_batch_check(&x);
 	}
 	x.base = 0;
 	memcpy(x.window, lowest, UAL_WINDOW);
-	ual_exchange_check(&x);
+	ual_batch_check(&x);
 }
 
 static void
 tags(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int i = 0; i < UAL_TAGS; i++) {
-		if (x.count == UAL_EXCHANGE_BATCH)
-			ual_exchange_finish(&x);
+		if (x.count == UAL_BATCH_SIZE)
+			ual_batch_finish(&x);
 		if (i % 3 == 0)
-			ual_exchange_write(&x, ual_block(1), UAL_DW);
+			ual_batch_write(&x, ual_block(1), UAL_DW);
 		else
-			ual_exchange_read(&x, 0, UAL_DW);
+			ual_batch_read(&x, 0, UAL_DW);
 	}
-	ual_exchange_finish(&x);
+	ual_batch_finish(&x);
 }
 
 static void
 same_tag(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
 	if (tester->setup.id_count < 2)
 		ual_tester_skip(tester, "needs two IDs");
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int i = 0; i < 2; i++) {
 		x.src = tester->setup.ids[i];
 		x.tag = 5;
-		ual_exchange_read(&x, ual_block(i), UAL_BLOCK);
+		ual_batch_read(&x, ual_block(i), UAL_BLOCK);
 	}
-	ual_exchange_finish(&x);
+	ual_batch_finish(&x);
 }
 
 static void
 vcs(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (x.vc = 0; x.vc < UAL_VCS; x.vc++) {
-		ual_exchange_read(&x, ual_block(UAL_VCS), UAL_BLOCK);
-		ual_exchange_write_full(&x, ual_block(x.vc), UAL_BLOCK);
+		ual_batch_read(&x, ual_block(UAL_VCS), UAL_BLOCK);
+		ual_batch_write_full(&x, ual_block(x.vc), UAL_BLOCK);
 	}
-	ual_exchange_finish(&x);
+	ual_batch_finish(&x);
 }
 
 static void
 nop_message(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
-	ual_exchange_message(&x, UAL_MESSAGE_NOP);
-	ual_exchange_check(&x);
+	ual_batch_open(&x, tester);
+	ual_batch_message(&x, UAL_MESSAGE_NOP);
+	ual_batch_check(&x);
 }
 
 static void
 ignored_fields(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int asi = 0; asi < 4; asi++) {
-		struct ual_txn *write = &ual_exchange_write(&x, ual_block(asi), 80)->request;
-		struct ual_txn *read = &ual_exchange_read(&x, ual_block(4), 80)->request;
+		struct ual_txn *write = &ual_batch_write(&x, ual_block(asi), 80)->request;
+		struct ual_txn *read = &ual_batch_read(&x, ual_block(4), 80)->request;
 
 		write->asi = read->asi = asi;
 		write->metadata = read->metadata = 0x55 * asi;
 		write->attr = 0xa5;
 	}
-	ual_exchange_check(&x);
+	ual_batch_check(&x);
 }
 
 static void
 order(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int i = 0; i < 32; i++) {
-		ual_exchange_write_full(&x, 0, UAL_BLOCK);
-		ual_exchange_write(&x, i, 9);
-		ual_exchange_read(&x, 0, UAL_BLOCK);
+		ual_batch_write_full(&x, 0, UAL_BLOCK);
+		ual_batch_write(&x, i, 9);
+		ual_batch_read(&x, 0, UAL_BLOCK);
 	}
-	ual_exchange_check(&x);
+	ual_batch_check(&x);
 }
 
 static void
 write_is_visible(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int i = 0; i < 2 * UAL_VCS; i++) {
-		ual_exchange_write_full(&x, 0, UAL_BLOCK);
-		ual_exchange_finish(&x);
+		ual_batch_write_full(&x, 0, UAL_BLOCK);
+		ual_batch_finish(&x);
 		x.vc = (x.vc + 1) % UAL_VCS;
 		x.src = tester->setup.ids[i % tester->setup.id_count];
-		ual_exchange_read(&x, 0, UAL_BLOCK);
-		ual_exchange_finish(&x);
+		ual_batch_read(&x, 0, UAL_BLOCK);
+		ual_batch_finish(&x);
 	}
 }
 
 static void
-add_failing_reads(struct ual_exchange *x)
+add_failing_reads(struct ual_batch *x)
 {
 	for (unsigned int beats = 1; beats <= UAL_MAX_BEATS; beats++)
-		ual_exchange_read(x, ual_exchange_elsewhere(x, 0), beats * UAL_BEAT - 1);
+		ual_batch_read(x, ual_batch_elsewhere(x, 0), beats * UAL_BEAT - 1);
 }
 
 static void
 failed_read(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	add_failing_reads(&x);
-	ual_exchange_finish(&x);
+	ual_batch_finish(&x);
 }
 
 static void
 failed_read_filler(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	x.exact = true;
 	add_failing_reads(&x);
-	ual_exchange_finish(&x);
+	ual_batch_finish(&x);
 }
 
 static void
@@ -293,32 +293,32 @@ unmapped(struct ual_tester *tester)
 {
 	static const uint8_t commands[] = {UAL_CMD_READ, UAL_CMD_WRITE, UAL_CMD_WRITE_FULL,
 					   UAL_CMD_ATOMIC_R, UAL_CMD_ATOMIC_NR};
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int i = 0; i < UAL_DIM(commands); i++) {
-		ual_exchange_add(&x, commands[i], ual_align_up(tester->setup.memory, UAL_BLOCK),
-				 UAL_BEAT);
-		ual_exchange_add(&x, commands[i], ual_exchange_elsewhere(&x, 0), UAL_BEAT);
-		ual_exchange_add(&x, commands[i], UAL_ADDR_LIMIT - UAL_BEAT, UAL_BEAT);
+		ual_batch_add(&x, commands[i], ual_align_up(tester->setup.memory, UAL_BLOCK),
+			      UAL_BEAT);
+		ual_batch_add(&x, commands[i], ual_batch_elsewhere(&x, 0), UAL_BEAT);
+		ual_batch_add(&x, commands[i], UAL_ADDR_LIMIT - UAL_BEAT, UAL_BEAT);
 	}
 	for (unsigned int i = 0; i < x.count; i++)
 		if (x.entries[i].request.cmd == UAL_CMD_READ)
 			x.entries[i].request.attr = 0xff;
-	ual_exchange_send(&x);
+	ual_batch_send(&x);
 	for (unsigned int i = 0; i < x.count; i++)
 		x.entries[i].statuses =
 			1U << UAL_STATUS_DECODE_ERROR | 1U << UAL_STATUS_PROTECTION_VIOLATION;
-	ual_exchange_check(&x);
+	ual_batch_check(&x);
 }
 
 /* Every request of the batch must get TARGET ABORT, and leave memory alone. */
 static void
-require_aborts(struct ual_exchange *x)
+require_aborts(struct ual_batch *x)
 {
 	for (unsigned int i = 0; i < x->count; i++)
 		x->entries[i].status = UAL_STATUS_TARGET_ABORT;
-	ual_exchange_check(x);
+	ual_batch_check(x);
 }
 
 static void
@@ -326,51 +326,51 @@ reserved_commands(struct ual_tester *tester)
 {
 	static const uint8_t commands[] = {0x00, 0x02, 0x07, 0x10, 0x1f, 0x20,
 					   0x27, 0x2b, 0x31, 0x33, 0x3b};
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int i = 0; i < UAL_DIM(commands); i++)
-		ual_exchange_add(&x, commands[i], 0, UAL_BEAT);
+		ual_batch_add(&x, commands[i], 0, UAL_BEAT);
 	require_aborts(&x);
 }
 
 static void
 crossing(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
-	ual_exchange_read(&x, UAL_BLOCK - UAL_DW, 2 * UAL_DW);
-	ual_exchange_read(&x, UAL_BEAT, UAL_BLOCK);
-	ual_exchange_write(&x, UAL_BLOCK - UAL_DW, 2 * UAL_DW);
-	ual_exchange_write_full(&x, UAL_BLOCK - UAL_BEAT, 2 * UAL_BEAT);
+	ual_batch_open(&x, tester);
+	ual_batch_read(&x, UAL_BLOCK - UAL_DW, 2 * UAL_DW);
+	ual_batch_read(&x, UAL_BEAT, UAL_BLOCK);
+	ual_batch_write(&x, UAL_BLOCK - UAL_DW, 2 * UAL_DW);
+	ual_batch_write_full(&x, UAL_BLOCK - UAL_BEAT, 2 * UAL_BEAT);
 	require_aborts(&x);
 }
 
 static void
 malformed_writes(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
-	ual_exchange_write_full(&x, UAL_DW, UAL_BEAT);
-	ual_exchange_write_full(&x, 0, UAL_BEAT - UAL_DW);
-	ual_entry_enable(ual_exchange_write(&x, 0, UAL_DW), 0, 0xff);
-	ual_exchange_write_full(&x, 0, UAL_BEAT)->request.len = 2 * UAL_BEAT / UAL_DW - 1;
+	ual_batch_open(&x, tester);
+	ual_batch_write_full(&x, UAL_DW, UAL_BEAT);
+	ual_batch_write_full(&x, 0, UAL_BEAT - UAL_DW);
+	ual_entry_enable(ual_batch_write(&x, 0, UAL_DW), 0, 0xff);
+	ual_batch_write_full(&x, 0, UAL_BEAT)->request.len = 2 * UAL_BEAT / UAL_DW - 1;
 	require_aborts(&x);
 }
 
 static void
 poisoned_write(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int beat = 0; beat < UAL_MAX_BEATS; beat++) {
-		ual_exchange_write_full(&x, 0, UAL_BLOCK)->request.poison = 1U << beat;
-		ual_exchange_write(&x, UAL_BLOCK, UAL_BLOCK - 1)->request.poison = 1U << beat;
+		ual_batch_write_full(&x, 0, UAL_BLOCK)->request.poison = 1U << beat;
+		ual_batch_write(&x, UAL_BLOCK, UAL_BLOCK - 1)->request.poison = 1U << beat;
 	}
-	ual_exchange_add(&x, UAL_CMD_ATOMIC_R, 0, UAL_DW)->request.poison = 1;
+	ual_batch_add(&x, UAL_CMD_ATOMIC_R, 0, UAL_DW)->request.poison = 1;
 	require_aborts(&x);
 }
 

@@ -1,13 +1,13 @@
 /* Atomics. The specification assigns no operation, so all of these are Choices. */
-#include "conform/exchange.h"
+#include "conform/batch.h"
 
 #define PAGE "upli.md "
 
 static struct ual_entry *
-add_atomic(struct ual_exchange *x, unsigned int cmd, unsigned int op, unsigned int size,
-	   uint64_t addr, unsigned int bytes)
+add_atomic(struct ual_batch *x, unsigned int cmd, unsigned int op, unsigned int size, uint64_t addr,
+	   unsigned int bytes)
 {
-	struct ual_entry *entry = ual_exchange_add(x, cmd, addr, bytes);
+	struct ual_entry *entry = ual_batch_add(x, cmd, addr, bytes);
 
 	entry->request.attr = ual_atomic_attr(op, size);
 	return entry;
@@ -27,7 +27,7 @@ some_elements(struct ual_tester *tester, unsigned int size)
 
 /* Every other element matches memory; the rest differ from it in their top bit alone. */
 static void
-add_cas(struct ual_exchange *x, unsigned int cmd, unsigned int size, uint64_t addr)
+add_cas(struct ual_batch *x, unsigned int cmd, unsigned int size, uint64_t addr)
 {
 	struct ual_entry *entry =
 		add_atomic(x, cmd, UAL_UPLI_CAS, size, addr - addr % UAL_BEAT, UAL_BEAT);
@@ -44,9 +44,9 @@ add_cas(struct ual_exchange *x, unsigned int cmd, unsigned int size, uint64_t ad
 static void
 require_operation(struct ual_tester *tester, enum ual_upli_atomic op)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int size = 1; size <= sizeof(uint64_t); size *= 2) {
 		for (unsigned int block = 0; block < UAL_WINDOW_BLOCKS; block++) {
 			unsigned int cmd = block % 2 ? UAL_CMD_ATOMIC_NR : UAL_CMD_ATOMIC_R;
@@ -62,8 +62,8 @@ require_operation(struct ual_tester *tester, enum ual_upli_atomic op)
 			add_atomic(&x, cmd, op, size, (beat ^ UAL_BEAT) + (uint64_t)block * size,
 				   size);
 		}
-		ual_exchange_check(&x);
-		ual_exchange_set_window(&x, 0);
+		ual_batch_check(&x);
+		ual_batch_set_window(&x, 0);
 	}
 }
 
@@ -88,46 +88,46 @@ static void
 disabled_elements(struct ual_tester *tester)
 {
 	static const uint64_t lanes[] = {0, 0xf0, UINT64_C(0xf00000000000000f)};
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	x.exact = true;
 	for (unsigned int i = 0; i < UAL_DIM(lanes); i++)
 		ual_entry_enable(
 			add_atomic(&x, UAL_CMD_ATOMIC_R, UAL_UPLI_SWAP, 4, ual_block(i), UAL_BEAT),
 			0, lanes[i]);
-	ual_exchange_check(&x);
+	ual_batch_check(&x);
 }
 
 static void
 sequence(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int i = 0; i < 64; i++)
 		add_atomic(&x, i % 3 ? UAL_CMD_ATOMIC_R : UAL_CMD_ATOMIC_NR, UAL_UPLI_ADD, 8, 8, 8);
-	ual_exchange_check(&x);
+	ual_batch_check(&x);
 }
 
 static void
 unassigned(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	for (unsigned int op = UAL_UPLI_ATOMIC_COUNT; op < 32; op++)
 		add_atomic(&x, op % 2 ? UAL_CMD_ATOMIC_NR : UAL_CMD_ATOMIC_R, op, 4, 0, 4)->status =
 			UAL_STATUS_TARGET_ABORT;
-	ual_exchange_check(&x);
+	ual_batch_check(&x);
 }
 
 static void
 misshapen(struct ual_tester *tester)
 {
-	struct ual_exchange x;
+	struct ual_batch x;
 
-	ual_exchange_open(&x, tester);
+	ual_batch_open(&x, tester);
 	add_atomic(&x, UAL_CMD_ATOMIC_R, UAL_UPLI_ADD, 8, 4, 8);
 	ual_entry_enable(add_atomic(&x, UAL_CMD_ATOMIC_R, UAL_UPLI_ADD, 4, 0, 4), 0, 0x3);
 	add_atomic(&x, UAL_CMD_ATOMIC_NR, UAL_UPLI_ADD, 4, UAL_BEAT - 4, 8);
@@ -135,7 +135,7 @@ misshapen(struct ual_tester *tester)
 	ual_entry_enable(add_atomic(&x, UAL_CMD_ATOMIC_R, UAL_UPLI_CAS, 4, 0, UAL_BEAT), 0, 0xf);
 	for (unsigned int i = 0; i < x.count; i++)
 		x.entries[i].status = UAL_STATUS_TARGET_ABORT;
-	ual_exchange_check(&x);
+	ual_batch_check(&x);
 }
 
 const struct ual_case ual_atomic_cases[] = {

@@ -208,23 +208,23 @@ ual_hand_send(struct ual_hand *hand)
 }
 
 void
-ual_hand_load(struct ual_exchange *x, struct ual_entry *entry, unsigned int way)
+ual_hand_load(struct ual_batch *x, struct ual_entry *entry, unsigned int way)
 {
 	struct ual_hand hand;
 
 	ual_hand_begin(&hand, x->near);
-	ual_hand_ureq(&hand, 0, ual_exchange_issue(x, entry), way);
+	ual_hand_ureq(&hand, 0, ual_batch_issue(x, entry), way);
 	ual_hand_send(&hand);
-	ual_exchange_finish(x);
+	ual_batch_finish(x);
 }
 
 void
-ual_hand_hit(struct ual_exchange *x, struct ual_entry *entry, unsigned int way)
+ual_hand_hit(struct ual_batch *x, struct ual_entry *entry, unsigned int way)
 {
 	struct ual_hand hand;
 
 	ual_hand_begin(&hand, x->near);
-	ual_hand_creq(&hand, 0, ual_exchange_issue(x, entry), way);
+	ual_hand_creq(&hand, 0, ual_batch_issue(x, entry), way);
 	ual_hand_send(&hand);
-	ual_exchange_finish(x);
+	ual_batch_finish(x);
 }

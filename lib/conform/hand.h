@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "conform/exchange.h"
+#include "conform/batch.h"
 
 /** The way of a UREQ that loads nothing. */
 #define UAL_NO_LOAD UAL_CACHE_WAYS
@@ -64,7 +64,7 @@ void ual_hand_next(struct ual_hand *hand);
 void ual_hand_send(struct ual_hand *hand);
 
 /** Sends an entry's request alone, as a UREQ, and finishes the batch. */
-void ual_hand_load(struct ual_exchange *x, struct ual_entry *entry, unsigned int way);
+void ual_hand_load(struct ual_batch *x, struct ual_entry *entry, unsigned int way);
 
 /** Likewise as a CREQ. */
-void ual_hand_hit(struct ual_exchange *x, struct ual_entry *entry, unsigned int way);
+void ual_hand_hit(struct ual_batch *x, struct ual_entry *entry, unsigned int way);

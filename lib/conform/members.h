@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collective/collective.h"
-#include "conform/exchange.h"
+#include "conform/batch.h"
 
 #define UAL_MEMBER_MEMORY 16384
 #define UAL_MEMBER_CALLS 8
@@ -35,7 +35,7 @@ struct ual_members {
 /** Brings all links up, and gives each member random memory. Skips the case without a group. */
 void ual_members_open(struct ual_members *group, struct ual_tester *tester);
 
-/** Makes a member's next request to the group, as ual_exchange_add() does. */
+/** Makes a member's next request to the group, as ual_batch_add() does. */
 struct ual_entry *ual_members_call(struct ual_members *group, unsigned int rank, unsigned int cmd,
 				   uint64_t addr, unsigned int bytes);
 

@@ -1,5 +1,6 @@
 lib_sources += files(
   'actions.c',
+  'batch.c',
   'blocks.c',
   'cases_carrier.c',
   'cases_collective.c',
@@ -16,7 +17,6 @@ lib_sources += files(
   'cases_upli.c',
   'cases_upli_atomic.c',
   'end.c',
-  'exchange.c',
   'hand.c',
   'members.c',
   'model.c',

@@ -1,4 +1,4 @@
-#include "conform/exchange.h"
+#include "conform/batch.h"
 
 #include "conform/model.h"
 #include "upli/request.h"
@@ -106,7 +106,7 @@ ual_entry_take_answer(struct ual_tester *tester, struct ual_entry *entry, const 
 }
 
 static struct ual_entry *
-find_open(struct ual_exchange *x, unsigned int src, unsigned int tag)
+find_open(struct ual_batch *x, unsigned int src, unsigned int tag)
 {
 	for (struct ual_entry *entry = x->entries; entry < x->entries + x->count; entry++)
 		if (entry->issued && entry->completed == 0 && entry->request.src == src &&
@@ -116,7 +116,7 @@ find_open(struct ual_exchange *x, unsigned int src, unsigned int tag)
 }
 
 static void
-take_request(struct ual_exchange *x, struct ual_tester_link *link)
+take_request(struct ual_batch *x, struct ual_tester_link *link)
 {
 	const struct ual_txn *got = ual_tester_take(link, UAL_TL_REQUESTS);
 	struct ual_entry *entry = find_open(x, got->src, got->tag);
@@ -133,7 +133,7 @@ take_request(struct ual_exchange *x, struct ual_tester_link *link)
 }
 
 static void
-take_response(struct ual_exchange *x, struct ual_tester_link *link)
+take_response(struct ual_batch *x, struct ual_tester_link *link)
 {
 	const struct ual_txn *got = ual_tester_take(link, UAL_TL_RESPONSES);
 	struct ual_entry *entry = find_open(x, got->dst, got->tag);
@@ -154,7 +154,7 @@ take_response(struct ual_exchange *x, struct ual_tester_link *link)
 
 /* Handles all that has arrived, and returns the count of events. */
 static unsigned int
-take_arrivals(struct ual_exchange *x)
+take_arrivals(struct ual_batch *x)
 {
 	for (unsigned int i = 0; i < x->tester->link_count; i++) {
 		struct ual_tester_link *link = &x->tester->links[i];
@@ -170,12 +170,12 @@ take_arrivals(struct ual_exchange *x)
 }
 
 struct ual_entry *
-ual_exchange_add(struct ual_exchange *x, unsigned int cmd, uint64_t addr, unsigned int bytes)
+ual_batch_add(struct ual_batch *x, unsigned int cmd, uint64_t addr, unsigned int bytes)
 {
 	struct ual_entry *entry = &x->entries[x->count];
 	uint8_t data[UAL_BLOCK];
 
-	UAL_REQUIRE(x->tester, x->count++ < UAL_EXCHANGE_BATCH, "the case's batch is too long");
+	UAL_REQUIRE(x->tester, x->count++ < UAL_BATCH_SIZE, "the case's batch is too long");
 	*entry = (struct ual_entry){
 		.request = {.src = x->src, .dst = x->dst, .tag = x->tag, .vc = x->vc}};
 	x->tag = (x->tag + 1) % UAL_TAGS;
@@ -188,18 +188,18 @@ ual_exchange_add(struct ual_exchange *x, unsigned int cmd, uint64_t addr, unsign
 }
 
 struct ual_entry *
-ual_exchange_read(struct ual_exchange *x, uint64_t addr, unsigned int bytes)
+ual_batch_read(struct ual_batch *x, uint64_t addr, unsigned int bytes)
 {
-	struct ual_entry *entry = ual_exchange_add(x, UAL_CMD_READ, addr, bytes);
+	struct ual_entry *entry = ual_batch_add(x, UAL_CMD_READ, addr, bytes);
 
 	ual_request_read(&entry->request, addr, bytes);
 	return entry;
 }
 
 struct ual_entry *
-ual_exchange_message(struct ual_exchange *x, enum ual_write_message type)
+ual_batch_message(struct ual_batch *x, enum ual_write_message type)
 {
-	struct ual_entry *entry = ual_exchange_add(x, UAL_CMD_WRITE_MESSAGE, 0, UAL_DW);
+	struct ual_entry *entry = ual_batch_add(x, UAL_CMD_WRITE_MESSAGE, 0, UAL_DW);
 
 	entry->request.metadata = type;
 	ual_request_blank(&entry->request, 1);
@@ -207,7 +207,7 @@ ual_exchange_message(struct ual_exchange *x, enum ual_write_message type)
 }
 
 const struct ual_txn *
-ual_exchange_issue(struct ual_exchange *x, struct ual_entry *entry)
+ual_batch_issue(struct ual_batch *x, struct ual_entry *entry)
 {
 	const struct ual_txn *request = &entry->request;
 	struct ual_txn *answer = &entry->answer;
@@ -237,7 +237,7 @@ ual_exchange_issue(struct ual_exchange *x, struct ual_entry *entry)
 }
 
 static struct ual_tester_link *
-link_from(struct ual_exchange *x, unsigned int id)
+link_from(struct ual_batch *x, unsigned int id)
 {
 	for (unsigned int i = 0; x->far != NULL && i < x->tester->link_count; i++)
 		if (x->tester->setup.ids[i] == id)
@@ -246,20 +246,20 @@ link_from(struct ual_exchange *x, unsigned int id)
 }
 
 void
-ual_exchange_send(struct ual_exchange *x)
+ual_batch_send(struct ual_batch *x)
 {
 	for (struct ual_entry *entry = x->entries; entry < x->entries + x->count; entry++)
 		if (!entry->issued)
 			ual_tester_send(link_from(x, entry->request.src),
-					ual_exchange_issue(x, entry));
+					ual_batch_issue(x, entry));
 }
 
 void
-ual_exchange_linger(struct ual_exchange *x)
+ual_batch_linger(struct ual_batch *x)
 {
 	uint64_t limit = x->tester->now + UAL_TESTER_QUIET;
 
-	ual_exchange_send(x);
+	ual_batch_send(x);
 	do
 		take_arrivals(x);
 	while (ual_tester_step(x->tester, limit));
@@ -267,7 +267,7 @@ ual_exchange_linger(struct ual_exchange *x)
 
 /* The patience starts afresh at each arrival. */
 static void
-await_progress(struct ual_exchange *x, const struct ual_entry *entry)
+await_progress(struct ual_batch *x, const struct ual_entry *entry)
 {
 	unsigned int before = x->events;
 
@@ -277,18 +277,18 @@ await_progress(struct ual_exchange *x, const struct ual_entry *entry)
 }
 
 void
-ual_exchange_await_forwarded(struct ual_exchange *x)
+ual_batch_await_forwarded(struct ual_batch *x)
 {
-	ual_exchange_send(x);
+	ual_batch_send(x);
 	for (unsigned int i = 0; i < x->count; i++)
 		while (x->entries[i].forwarded == 0)
 			await_progress(x, &x->entries[i]);
 }
 
 void
-ual_exchange_finish(struct ual_exchange *x)
+ual_batch_finish(struct ual_batch *x)
 {
-	ual_exchange_send(x);
+	ual_batch_send(x);
 	for (unsigned int i = 0; i < x->count; i++)
 		while (x->entries[i].completed == 0)
 			await_progress(x, &x->entries[i]);
@@ -296,25 +296,25 @@ ual_exchange_finish(struct ual_exchange *x)
 }
 
 void
-ual_exchange_check(struct ual_exchange *x)
+ual_batch_check(struct ual_batch *x)
 {
-	ual_exchange_finish(x);
+	ual_batch_finish(x);
 	for (unsigned int i = 0; x->far == NULL && i < UAL_WINDOW_BLOCKS; i++)
-		ual_exchange_read(x, x->base + ual_block(i), UAL_BLOCK);
-	ual_exchange_finish(x);
+		ual_batch_read(x, x->base + ual_block(i), UAL_BLOCK);
+	ual_batch_finish(x);
 }
 
 void
-ual_exchange_set_window(struct ual_exchange *x, uint64_t base)
+ual_batch_set_window(struct ual_batch *x, uint64_t base)
 {
 	x->base = base;
 	for (unsigned int i = 0; x->far == NULL && i < UAL_WINDOW_BLOCKS; i++)
-		ual_exchange_write_full(x, base + ual_block(i), UAL_BLOCK);
-	ual_exchange_finish(x);
+		ual_batch_write_full(x, base + ual_block(i), UAL_BLOCK);
+	ual_batch_finish(x);
 }
 
 uint64_t
-ual_exchange_elsewhere(struct ual_exchange *x, unsigned int n)
+ual_batch_elsewhere(struct ual_batch *x, unsigned int n)
 {
 	uint64_t end = x->far != NULL ? UAL_REGION : x->tester->setup.memory;
 	uint64_t addr = ual_align_up(end, UAL_REGION) + n * UAL_REGION;
@@ -325,19 +325,19 @@ ual_exchange_elsewhere(struct ual_exchange *x, unsigned int n)
 }
 
 void
-ual_exchange_open_with(struct ual_exchange *x, struct ual_tester *tester,
-		       const struct ual_tl_config *near, const struct ual_tl_config *far)
+ual_batch_open_with(struct ual_batch *x, struct ual_tester *tester,
+		    const struct ual_tl_config *near, const struct ual_tl_config *far)
 {
 	const struct ual_tester_setup *setup = &tester->setup;
 	bool is_switch = setup->role == UAL_ROLE_SWITCH;
 
 	if (!is_switch && setup->memory < UAL_WINDOW)
 		ual_tester_skip(tester, "needs %u bytes of memory", (unsigned int)UAL_WINDOW);
-	memset(x, 0, offsetof(struct ual_exchange, entries));
+	memset(x, 0, offsetof(struct ual_batch, entries));
 	x->tester = tester;
 	x->near = ual_tester_up_with(tester, 0, near);
 	x->far = is_switch ? ual_tester_up_with(tester, 1, far) : NULL;
 	x->src = setup->ids[0];
 	x->dst = is_switch ? setup->ids[1] : setup->device;
-	ual_exchange_set_window(x, 0);
+	ual_batch_set_window(x, 0);
 }

@@ -9,7 +9,7 @@
 
 #include "conform/case.h"
 
-#define UAL_EXCHANGE_BATCH 256
+#define UAL_BATCH_SIZE 256
 
 /** The modelled part of an accelerator's memory. */
 #define UAL_WINDOW_BLOCKS 8
@@ -38,7 +38,7 @@ struct ual_entry {
 	struct ual_txn answer;
 };
 
-struct ual_exchange {
+struct ual_batch {
 	struct ual_tester *tester;
 	struct ual_tester_link *near; /**< Link 0, on which requests leave at first. */
 	struct ual_tester_link *far;  /**< Link 1, where they come out of a switch; or NULL. */
@@ -52,7 +52,7 @@ struct ual_exchange {
 
 	unsigned int events;
 	unsigned int count;
-	struct ual_entry entries[UAL_EXCHANGE_BATCH];
+	struct ual_entry entries[UAL_BATCH_SIZE];
 	uint64_t base; /**< Of the window. */
 	uint8_t window[UAL_WINDOW];
 };
@@ -64,39 +64,39 @@ ual_block(unsigned int index)
 }
 
 /** Brings the links up, with these TL settings or NULL, and sets the window at address 0. */
-void ual_exchange_open_with(struct ual_exchange *x, struct ual_tester *tester,
-			    const struct ual_tl_config *near, const struct ual_tl_config *far);
+void ual_batch_open_with(struct ual_batch *x, struct ual_tester *tester,
+			 const struct ual_tl_config *near, const struct ual_tl_config *far);
 
 static inline void
-ual_exchange_open(struct ual_exchange *x, struct ual_tester *tester)
+ual_batch_open(struct ual_batch *x, struct ual_tester *tester)
 {
-	ual_exchange_open_with(x, tester, NULL, NULL);
+	ual_batch_open_with(x, tester, NULL, NULL);
 }
 
 /** Moves the window, and fills that part of an accelerator's memory. */
-void ual_exchange_set_window(struct ual_exchange *x, uint64_t base);
+void ual_batch_set_window(struct ual_batch *x, uint64_t base);
 
 /** The start of the n-th region that an accelerator refuses, or of one that a switch passes. */
-uint64_t ual_exchange_elsewhere(struct ual_exchange *x, unsigned int n);
+uint64_t ual_batch_elsewhere(struct ual_batch *x, unsigned int n);
 
 /* These add a request to the batch. Data is random, and all bytes in range are enabled. */
 
-struct ual_entry *ual_exchange_add(struct ual_exchange *x, unsigned int cmd, uint64_t addr,
-				   unsigned int bytes);
-struct ual_entry *ual_exchange_read(struct ual_exchange *x, uint64_t addr, unsigned int bytes);
+struct ual_entry *ual_batch_add(struct ual_batch *x, unsigned int cmd, uint64_t addr,
+				unsigned int bytes);
+struct ual_entry *ual_batch_read(struct ual_batch *x, uint64_t addr, unsigned int bytes);
 /** A Write Message of one of the predefined types. */
-struct ual_entry *ual_exchange_message(struct ual_exchange *x, enum ual_write_message type);
+struct ual_entry *ual_batch_message(struct ual_batch *x, enum ual_write_message type);
 
 static inline struct ual_entry *
-ual_exchange_write(struct ual_exchange *x, uint64_t addr, unsigned int bytes)
+ual_batch_write(struct ual_batch *x, uint64_t addr, unsigned int bytes)
 {
-	return ual_exchange_add(x, UAL_CMD_WRITE, addr, bytes);
+	return ual_batch_add(x, UAL_CMD_WRITE, addr, bytes);
 }
 
 static inline struct ual_entry *
-ual_exchange_write_full(struct ual_exchange *x, uint64_t addr, unsigned int bytes)
+ual_batch_write_full(struct ual_batch *x, uint64_t addr, unsigned int bytes)
 {
-	return ual_exchange_add(x, UAL_CMD_WRITE_FULL, addr, bytes);
+	return ual_batch_add(x, UAL_CMD_WRITE_FULL, addr, bytes);
 }
 
 static inline void
@@ -106,22 +106,22 @@ ual_entry_enable(struct ual_entry *entry, unsigned int beat, uint64_t lanes)
 }
 
 /** Works out the answer to a request that the caller is about to send. */
-const struct ual_txn *ual_exchange_issue(struct ual_exchange *x, struct ual_entry *entry);
+const struct ual_txn *ual_batch_issue(struct ual_batch *x, struct ual_entry *entry);
 
 /** Issues the rest of the batch, and gives it to the packer. */
-void ual_exchange_send(struct ual_exchange *x);
+void ual_batch_send(struct ual_batch *x);
 
 /** Sends, and handles what comes for UAL_TESTER_QUIET. */
-void ual_exchange_linger(struct ual_exchange *x);
+void ual_batch_linger(struct ual_batch *x);
 
 /** Sends, and waits until all has come out of the switch. */
-void ual_exchange_await_forwarded(struct ual_exchange *x);
+void ual_batch_await_forwarded(struct ual_batch *x);
 
 /** Sends, waits for every answer, and starts a new batch. The entries last until it is added to. */
-void ual_exchange_finish(struct ual_exchange *x);
+void ual_batch_finish(struct ual_batch *x);
 
 /** Finishes, and reads the window back. */
-void ual_exchange_check(struct ual_exchange *x);
+void ual_batch_check(struct ual_batch *x);
 
 /** Fails unless a request that came out of a switch is the one expected. */
 void ual_require_same_request(struct ual_tester *tester, const struct ual_txn *want,
