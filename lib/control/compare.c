@@ -67,7 +67,8 @@ walk(struct differences *found, const char *path, unsigned int depth, // NOLINT(
 	const char *key;
 	char inner[256];
 
-	if (json_equal(ours, theirs))
+	/* An earlier version lacks the keys that came later. */
+	if (json_equal(ours, theirs) || (theirs == NULL && json_is_null(ours)))
 		return;
 	if (!json_is_object(ours) || !json_is_object(theirs)) {
 		if (++found->count <= MAX_NAMED)

@@ -12,7 +12,33 @@ struct transition {
 	struct ual_layout layout;
 	struct ual_vpod *target[UAL_MAX_ACCELERATORS]; /* For each of the layout's virtual pods. */
 	struct ual_move moved; /* All that leave or join, with their next memory. */
+	struct ual_secret secrets[UAL_MAX_ACCELERATORS]; /* As `target`. */
 };
+
+/* Those that join one of the layout's virtual pods. */
+static struct ual_ids
+joining(const struct transition *self, unsigned int index, uint16_t *room)
+{
+	struct ual_ids ids = {room, 0};
+
+	for (unsigned int i = 0; i < self->moved.ids.count; i++)
+		if (self->layout.of[self->moved.room[i]] == &self->layout.vpods[index])
+			room[ids.count++] = self->moved.room[i];
+	return ids;
+}
+
+static void
+read_secrets(struct ual_call *call, struct transition *self)
+{
+	uint16_t room[UAL_MAX_ACCELERATORS];
+
+	for (unsigned int i = 0; i < self->layout.vpod_count && call->status == 0; i++) {
+		struct ual_ids ids = joining(self, i, room);
+
+		call->status = ual_host_read_secret(self->service->host, &self->layout.vpods[i],
+						    &ids, &self->secrets[i], &call->error);
+	}
+}
 
 /* Makes the virtual pods that are new, and the memory, so that no later step can fail. */
 static int
@@ -38,6 +64,7 @@ release(struct transition *self)
 	for (unsigned int i = 0; i < self->layout.vpod_count; i++)
 		if (self->target[i] != NULL && self->target[i]->members.count == 0)
 			free(self->target[i]);
+	ual_wipe(&self->secrets);
 	ual_move_release(&self->moved);
 	ual_layout_free(&self->layout);
 }
@@ -64,13 +91,12 @@ static void
 populate(const struct transition *self, unsigned int index)
 {
 	struct ual_vpod *vpod = self->target[index];
-	struct ual_move move = {.name = vpod->name, .vpod = vpod, .ids.id = move.room};
+	struct ual_move move = {.name = vpod->name, .vpod = vpod};
 
-	for (unsigned int i = 0; i < self->moved.ids.count; i++)
-		if (self->layout.of[self->moved.room[i]] == &self->layout.vpods[index])
-			move.room[move.ids.count++] = self->moved.room[i];
+	move.ids = joining(self, index, move.room);
 	if (move.ids.count == 0)
 		return;
+	ual_host_secure(self->service->host, &vpod->settings, &move.ids, &self->secrets[index]);
 	ual_vpods_assign(&self->service->vpods, vpod, &move.ids, true);
 	ual_move_announce(self->service->host, &move,
 			  vpod->members.count == move.ids.count ? "vpod_created" : "vpod_joined");
@@ -106,6 +132,7 @@ regroup(struct transition *self)
 	for (unsigned int i = 0; i < ids.count; i++)
 		ual_vpods_flush_links(vpods, room[i]);
 	ual_move_renew_devices(service, &self->moved);
+	ual_host_unsecure(service->host, &ids);
 
 	ual_groups_declare(&service->groups, self->layout.groups, self->layout.group_count);
 	self->layout.groups = NULL;
@@ -197,19 +224,13 @@ set_fingerprint(void *arg)
 			host->links[i].link->vouched = true;
 }
 
-/* Returns whether the virtual pods or the groups are to change. */
+/* Returns whether the virtual pods or the groups are to change. Reads the secrets for that. */
 static bool
 compare(struct ual_call *call, struct transition *self)
 {
 	const struct ual_layout *layout = &self->layout;
 	bool differs;
 
-	for (unsigned int i = 0; i < layout->vpod_count; i++)
-		if (layout->vpods[i].security != UAL_SECURITY_OFF)
-			ual_call_fail(call, -EINVAL,
-				      "this version cannot run virtual pod '%s' with 'security'; "
-				      "remove that",
-				      layout->vpods[i].name);
 	for (unsigned int id = 0; id < UAL_MAX_ACCELERATORS; id++)
 		if (!ual_vpod_matches(self->service->vpods.of[id], layout->of[id]))
 			self->moved.room[self->moved.ids.count++] = id;
@@ -220,6 +241,7 @@ compare(struct ual_call *call, struct transition *self)
 		ual_call_fail(call, -EINVAL,
 			      "a direct pod's virtual pods and groups stay those of the daemon's "
 			      "pod file");
+	read_secrets(call, self);
 	return differs;
 }
 
@@ -264,13 +286,12 @@ present_layout(const struct ual_service *service)
 	json_t *vpods = json_object(), *groups = json_object(), *layout;
 	const struct ual_vpod *vpod = NULL;
 
-	while ((vpod = ual_vpods_next(&service->vpods, vpod)) != NULL)
-		json_object_set_new(vpods, vpod->name,
-				    json_pack("{so ss ss* sb}", "accelerators",
-					      ual_json_ids(&vpod->members), "security",
-					      ual_security_names[vpod->security], "secret",
-					      vpod->secret[0] != '\0' ? vpod->secret : NULL,
-					      "trust_switch", vpod->trust_switch));
+	while ((vpod = ual_vpods_next(&service->vpods, vpod)) != NULL) {
+		json_t *entry = json_pack("{so}", "accelerators", ual_json_ids(&vpod->members));
+
+		json_object_update_new(entry, ual_pod_security_to_json(&vpod->settings));
+		json_object_set_new(vpods, vpod->name, entry);
+	}
 	for (unsigned int i = 0; i < service->groups.declared_count; i++) {
 		const struct ual_pod_group *group = &service->groups.declared[i];
 		char key[16];

@@ -26,26 +26,17 @@ read_members(const struct ual_pod *pod, const json_t *list, struct ual_ids *ids)
 static int
 read_settings(struct ual_pod_vpod *vpod, json_t *entry, struct ual_error *error)
 {
-	const char *security = ual_security_names[UAL_SECURITY_OFF];
-	json_t *members;
-	json_error_t why;
-	int trust = false;
+	static const char *const known[] = {"accelerators", UAL_SECURITY_KEYS};
+	size_t count = 0;
 
-	if (json_unpack_ex(entry, &why, JSON_STRICT, "{so s?s s?s s?b}", "accelerators", &members,
-			   "security", &security, "secret", &vpod->secret, "trust_switch",
-			   &trust) < 0)
-		return ual_error_set(error, -EINVAL, "virtual pod '%s': %s", vpod->name, why.text);
-	vpod->trust_switch = trust;
-	if (vpod->secret != NULL && strlen(vpod->secret) >= PATH_MAX)
-		return ual_error_set(error, -EINVAL,
-				     "virtual pod '%s': the secret's name is too long", vpod->name);
-	for (int i = 0; ual_security_names[i] != NULL; i++) {
-		vpod->security = (enum ual_security)i;
-		if (strcmp(security, ual_security_names[i]) == 0)
-			return 0;
-	}
-	return ual_error_set(error, -EINVAL, "virtual pod '%s': there is no security '%.64s'",
-			     vpod->name, security);
+	for (size_t i = 0; i < UAL_DIM(known); i++)
+		count += json_object_get(entry, known[i]) != NULL;
+	if (count != json_object_size(entry))
+		return ual_error_set(
+			error, -EINVAL,
+			"virtual pod '%s' has a setting that this version does not know",
+			vpod->name);
+	return ual_pod_security_from_json(vpod, entry, error);
 }
 
 static int
@@ -222,24 +213,28 @@ ual_layout_free(struct ual_layout *layout)
 	*layout = (struct ual_layout){0};
 }
 
-/* Settings at their defaults are left out, so that equal virtual pods are equal JSON. */
+json_t *
+ual_layout_entry(json_t *vpod)
+{
+	json_t *entry = json_object(), *value;
+	const char *key;
+
+	json_object_foreach(vpod, key, value)
+		if (!json_is_null(value) && !json_is_false(value))
+			json_object_set(entry, key, value);
+	if (strcmp(ual_json_text(vpod, "security"), ual_security_names[UAL_SECURITY_OFF]) == 0)
+		json_object_del(entry, "security");
+	return entry;
+}
+
 void
 ual_layout_adopt(json_t *layout, json_t *pod)
 {
-	json_t *vpods = json_object(), *vpod, *value;
-	const char *name, *key;
+	json_t *vpods = json_object(), *vpod;
+	const char *name;
 
-	json_object_foreach(json_object_get(pod, "virtual_pods"), name, vpod) {
-		json_t *entry = json_object();
-
-		json_object_foreach(vpod, key, value)
-			if (!json_is_null(value) && !json_is_false(value))
-				json_object_set(entry, key, value);
-		if (strcmp(ual_json_text(vpod, "security"), ual_security_names[UAL_SECURITY_OFF]) ==
-		    0)
-			json_object_del(entry, "security");
-		json_object_set_new(vpods, name, entry);
-	}
+	json_object_foreach(json_object_get(pod, "virtual_pods"), name, vpod)
+		json_object_set_new(vpods, name, ual_layout_entry(vpod));
 	json_object_set_new(layout, "virtual_pods", vpods);
 	json_object_set(layout, "groups", json_object_get(pod, "groups"));
 }

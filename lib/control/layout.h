@@ -43,6 +43,9 @@ int ual_layout_read(struct ual_layout *layout, const struct ual_pod *pod, json_t
 		    struct ual_error *error);
 void ual_layout_free(struct ual_layout *layout);
 
+/** A new copy of a virtual pod's JSON without the defaults, so that equal ones are equal JSON. */
+json_t *ual_layout_entry(json_t *vpod);
+
 /** Gives a layout's JSON the virtual pods and groups of a pod's, which may be the same object. */
 void ual_layout_adopt(json_t *layout, json_t *pod);
 

@@ -29,6 +29,7 @@ ual_move_release(struct ual_move *move)
 	for (unsigned int i = 0; i < move->fresh_count; i++)
 		ual_host_memory_close(&move->fresh[i]);
 	free(move->fresh);
+	ual_wipe(&move->secret);
 }
 
 void
@@ -86,6 +87,7 @@ ual_move_join(struct ual_service *service, struct ual_move *move, const char *ev
 {
 	ual_move_end_sessions(service, move);
 	ual_move_renew_devices(service, move);
+	ual_host_secure(service->host, &move->vpod->settings, &move->ids, &move->secret);
 	ual_vpods_assign(&service->vpods, move->vpod, &move->ids, true);
 	ual_move_update_groups(service);
 	ual_vpods_open_routes(&service->vpods, &move->ids);
@@ -102,5 +104,6 @@ ual_move_leave(struct ual_service *service, struct ual_move *move, const char *e
 	for (unsigned int i = 0; i < move->ids.count; i++)
 		ual_vpods_flush_links(&service->vpods, move->ids.id[i]);
 	ual_move_renew_devices(service, move);
+	ual_host_unsecure(service->host, &move->ids);
 	ual_move_announce(service->host, move, event);
 }

@@ -10,9 +10,10 @@ struct ual_move {
 	uint16_t room[UAL_MAX_ACCELERATORS];
 	struct ual_host_accel *fresh; /**< The next memory of each that is on this host. */
 	unsigned int fresh_count;
+	struct ual_secret secret; /**< For joining, if this host needs it. */
 };
 
-/** Makes that memory, which is all that can fail. Returns the call's status. */
+/** Makes that memory, after which no step fails. Returns the call's status. */
 int ual_move_prepare(struct ual_call *call, struct ual_move *move);
 void ual_move_release(struct ual_move *move);
 

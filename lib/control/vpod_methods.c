@@ -63,27 +63,46 @@ require_vpod(struct ual_call *call, const struct ual_move *change)
 			      change->name);
 }
 
-/* All that can fail comes before the first step. */
-static int
-prepare(struct ual_call *call, struct ual_move *change)
+/* Makes the virtual pod, unless there is one of that name. */
+static void
+read_settings(struct ual_call *call, struct ual_move *change)
 {
+	struct ual_pod_vpod model = {.name = change->name};
+
+	if (call->status == 0)
+		call->status = ual_pod_security_from_json(&model, call->params, &call->error);
+	if (ual_pod_security_is_idle(&model))
+		ual_call_fail(call, -EINVAL,
+			      "settings for keys need security; choose encrypt or integrity");
+	if (change->vpod != NULL && !ual_vpod_matches(change->vpod, &model))
+		ual_call_fail(call, -EINVAL,
+			      "virtual pod '%s' exists already, with other security settings; "
+			      "choose another name, or delete it first",
+			      change->name);
+	if (change->vpod != NULL || call->status != 0)
+		return;
+	change->vpod = ual_vpod_create(&call->service->vpods, &model);
 	if (change->vpod == NULL)
-		change->vpod = ual_vpod_create(&call->service->vpods,
-					       &(struct ual_pod_vpod){.name = change->name});
-	if (change->vpod == NULL)
-		return ual_call_fail(call, -ENOMEM, "the daemon is out of memory");
-	return ual_move_prepare(call, change);
+		ual_call_fail(call, -ENOMEM, "the daemon is out of memory");
 }
 
+static void
+read_secret(struct ual_call *call, struct ual_move *change)
+{
+	if (call->status == 0)
+		call->status = ual_host_read_secret(call->service->host, &change->vpod->settings,
+						    &change->ids, &change->secret, &call->error);
+}
+
+/* All that can fail comes before the first step. */
 static void
 carry_out(struct ual_call *call, struct ual_move *change, __typeof__(ual_move_join) *steps,
 	  const char *event)
 {
 	bool dry_run = ual_param_flag(call, "dry_run", false);
 
-	if (call->status != 0)
-		return;
-	if (change->ids.count != 0 && !dry_run && prepare(call, change) == 0) {
+	if (call->status == 0 && change->ids.count != 0 && !dry_run &&
+	    ual_move_prepare(call, change) == 0) {
 		call->service->stamp = 0;
 		steps(call->service, change, event);
 	}
@@ -109,6 +128,8 @@ ual_method_vpod_create(struct ual_call *call)
 			      "virtual pod '%s' exists already, with accelerators %s; choose "
 			      "another name, or add to it",
 			      change.name, ual_format_ids(&change.vpod->members).text);
+	read_settings(call, &change);
+	read_secret(call, &change);
 	carry_out(call, &change, ual_move_join, "vpod_created");
 }
 
@@ -120,6 +141,7 @@ ual_method_vpod_add(struct ual_call *call)
 	read_name(call, &change);
 	require_vpod(call, &change);
 	read_accelerators(call, &change, true);
+	read_secret(call, &change);
 	carry_out(call, &change, ual_move_join, "vpod_joined");
 }
 
@@ -165,7 +187,7 @@ find_unlinked(const struct ual_service *service, bool unlinked[UAL_MAX_ACCELERAT
 		const struct ual_host_link *end = &host->links[i];
 
 		if (links[i].reason != NULL && !(service->drained_planes >> end->plane & 1))
-			unlinked[end->local != UAL_SWITCH_ID ? end->local : end->partner] = true;
+			unlinked[ual_host_link_member(end)] = true;
 	}
 	free(links);
 	return true;
@@ -176,13 +198,16 @@ vpod_to_json(const struct ual_groups *groups, const struct ual_vpod *vpod, const
 {
 	struct ual_group_usage usage = ual_groups_usage(groups, vpod);
 	bool ready = usage.group < 0 || groups->table.entry[usage.group].pending == 0;
+	json_t *item;
 
 	for (unsigned int i = 0; i < vpod->members.count; i++)
 		ready &= !unlinked[vpod->members.id[i]];
-	return json_pack("{ss so so? si si sb}", "name", vpod->name, "accelerators",
+	item = json_pack("{ss so so? si si sb}", "name", vpod->name, "accelerators",
 			 ual_json_ids(&vpod->members), "group",
 			 usage.group >= 0 ? json_integer(usage.group) : NULL, "groups_on_demand",
 			 usage.on_demand, "group_quota", usage.quota, "ready", ready);
+	json_object_update_new(item, ual_pod_security_to_json(&vpod->settings));
+	return item;
 }
 
 void

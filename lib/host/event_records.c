@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "host/jobs.h"
+#include "host/security.h"
 #include "util/json.h"
 
 /* How long the answers that a fault has caused may still be on their way when it is over. */
@@ -74,6 +75,38 @@ tie_to_fault(struct ual_event_log *log, const struct ual_event *record, json_t *
 		fault->until = ual_min(fault->until, record->time);
 }
 
+static const char *
+status_text(unsigned int status, bool group)
+{
+	switch (status) {
+	case UAL_STATUS_LINK_DOWN:
+		return "its own link is down";
+	case UAL_STATUS_WATCHDOG:
+		return "no answer within the transaction time-out";
+	case UAL_STATUS_POISONED:
+		return "poisoned data";
+	case UAL_STATUS_INVALID:
+		return "invalid descriptor";
+	case UAL_STATUS_CANCELLED:
+		return "its client has gone";
+	}
+	if (ual_security_status_text(status) != NULL)
+		return ual_security_status_text(status);
+	if (group)
+		return ual_collective_status_text(status);
+	switch (status) {
+	case UAL_STATUS_TARGET_ABORT:
+		return "the peer refused it";
+	case UAL_STATUS_DECODE_ERROR:
+		return "past the end of the peer's memory";
+	case UAL_STATUS_PROTECTION_VIOLATION:
+		return "the peer has not exported that range";
+	case UAL_STATUS_CMPTO:
+		return "the peer is absent or down, or the route is denied";
+	}
+	return "unknown";
+}
+
 static void
 append_link_event(struct ual_host *host, const struct ual_event *record)
 {
@@ -81,9 +114,14 @@ append_link_event(struct ual_host *host, const struct ual_event *record)
 	unsigned int id = record->local == UAL_SWITCH_ID ? record->partner : record->local;
 	struct ual_cause *cause = &host->events->link_causes[record->plane][id];
 	const char *reason = record->kind == UAL_EVENT_LINK_DOWN ? record->last_down : NULL;
-	char text[256];
+	char text[256], whom[32] = "";
 
-	snprintf(text, sizeof(text), "%s%s%s", kind->text, reason != NULL ? ": " : "",
+	if (record->kind == UAL_EVENT_SECURITY_FAILED) {
+		reason = status_text(record->a, false);
+		if (record->b != id)
+			snprintf(whom, sizeof(whom), " with accelerator %" PRIu64, record->b);
+	}
+	snprintf(text, sizeof(text), "%s%s%s%s", kind->text, whom, reason != NULL ? ": " : "",
 		 reason != NULL ? reason : "");
 
 	json_t *fields = ual_event_link_fields(record->plane, record->local, record->partner,
@@ -165,36 +203,6 @@ append_job(struct ual_host *host, const struct ual_event *record)
 		.seq = ual_event_append(host, kinds[record->kind].name, record->time, fields),
 		.until = record->time + AFTERMATH,
 	};
-}
-
-static const char *
-status_text(unsigned int status, bool group)
-{
-	switch (status) {
-	case UAL_STATUS_LINK_DOWN:
-		return "its own link is down";
-	case UAL_STATUS_WATCHDOG:
-		return "no answer within the transaction time-out";
-	case UAL_STATUS_POISONED:
-		return "poisoned data";
-	case UAL_STATUS_INVALID:
-		return "invalid descriptor";
-	case UAL_STATUS_CANCELLED:
-		return "its client has gone";
-	}
-	if (group)
-		return ual_collective_status_text(status);
-	switch (status) {
-	case UAL_STATUS_TARGET_ABORT:
-		return "the peer refused it";
-	case UAL_STATUS_DECODE_ERROR:
-		return "past the end of the peer's memory";
-	case UAL_STATUS_PROTECTION_VIOLATION:
-		return "the peer has not exported that range";
-	case UAL_STATUS_CMPTO:
-		return "the peer is absent or down, or the route is denied";
-	}
-	return "unknown";
 }
 
 static uint64_t

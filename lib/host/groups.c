@@ -29,13 +29,20 @@ find_declared(const struct ual_groups *groups, const struct ual_ids *members)
 	return -1;
 }
 
+static bool
+distrusts_switch(const struct ual_vpod *vpod)
+{
+	return vpod != NULL && vpod->settings.security != UAL_SECURITY_OFF &&
+	       !vpod->settings.trust_switch;
+}
+
 static int
 default_group(const struct ual_groups *groups, const struct ual_vpod *vpod)
 {
 	const struct ual_pod *pod = groups->host->pod;
 	int number = find_declared(groups, &vpod->members);
 
-	if (pod->direct)
+	if (pod->direct || distrusts_switch(vpod))
 		return -1;
 	return number >= 0 ? number : ual_group_table_default(&groups->table, &vpod->members);
 }
@@ -82,14 +89,18 @@ decide(struct ual_groups *groups, struct ual_lease *lease)
 	const struct ual_ids *members = &lease->key.members;
 	const struct ual_vpod *vpod = ual_vpods_common(groups->vpods, members);
 	const struct ual_pod *pod = groups->host->pod;
-	bool untagged = lease->key.tag == 0;
+	bool untagged = lease->key.tag == 0, switched = !pod->direct && !distrusts_switch(vpod);
 
 	lease->tenant = vpod != NULL ? vpod->serial : 0;
-	lease->number = untagged && !pod->direct ? find_declared(groups, members) : -1;
+	lease->number = untagged && switched ? find_declared(groups, members) : -1;
 	if (lease->number >= 0)
 		return;
 	if (pod->direct)
 		lease->reason = "the pod has no switch";
+	else if (!switched)
+		lease->reason =
+			"the virtual pod is secured, and keeps its keys from the switch; set "
+			"'trust_switch' to let the switch see its collectives";
 	else if (vpod == NULL)
 		lease->reason = "the accelerator is in no virtual pod";
 	else if (is_all_here(groups->host, members))

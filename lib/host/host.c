@@ -9,8 +9,10 @@
 #include "host/events.h"
 #include "host/host_memory.h"
 #include "host/mailbox.h"
+#include "host/security.h"
 #include "switch/group.h"
 #include "tl/tl.h"
+#include "util/log.h"
 
 static int
 create_worker(struct ual_host_worker *worker, struct ual_error *error)
@@ -251,6 +253,23 @@ wire_groups(const struct ual_pod *pod, struct ual_switch *sw, struct ual_error *
 	return 0;
 }
 
+static int
+wire_security(struct ual_host *host, const struct ual_pod_vpod *vpod, struct ual_error *error)
+{
+	struct ual_secret secret;
+	int ret = ual_host_read_secret(host, vpod, &vpod->accelerators, &secret, error);
+
+	if (ret == 0 && vpod->security != UAL_SECURITY_OFF)
+		ual_host_secure(host, vpod, &vpod->accelerators, &secret);
+	if (ual_pod_security_is_idle(vpod))
+		ual_log(UAL_LOG_WARNING,
+			"virtual pod '%s' runs in clear text; its settings for keys need "
+			"'security'",
+			vpod->name);
+	ual_wipe(&secret);
+	return ret;
+}
+
 int
 ual_host_wire(struct ual_host *host, uint64_t now, struct ual_error *error)
 {
@@ -264,6 +283,8 @@ ual_host_wire(struct ual_host *host, uint64_t now, struct ual_error *error)
 		ret = wire_plane(host, &host->planes[i], error);
 	for (unsigned int i = 0; i < host->link_count && ret == 0; i++)
 		ret = wire_link(host, &host->links[i], error);
+	for (unsigned int i = 0; i < host->pod->vpod_count && ret == 0; i++)
+		ret = wire_security(host, &host->pod->vpods[i], error);
 	for (unsigned int i = 0; i < host->plane_count && ret == 0; i++)
 		ret = wire_groups(host->pod, host->planes[i].sw, error);
 	return ret;

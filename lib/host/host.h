@@ -2,11 +2,11 @@
  * A host: the devices that a pod file puts on one machine, assembled into engines.
  *
  * A worker owns one engine, whole switch planes and whole accelerator ports: plane p of every
- * device belongs to the same worker. Nothing here does I/O or starts a thread; a driver does:
+ * device belongs to the same worker. Nothing here moves a frame or starts a thread; a driver does:
  *
  *	ual_host_create();       plans the workers and NICs, and maps the accelerators' memory
  *	open each NIC, and fill in its `info`
- *	ual_host_wire();         builds the engines, devices and links
+ *	ual_host_wire();         builds the engines, devices and links, and reads any secrets
  *	run each worker, which serves its mailbox (host/mailbox.h)
  *
  * After ual_host_wire() the structures below never change, so any thread may read them. What they

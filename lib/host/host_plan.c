@@ -18,18 +18,6 @@ is_here(const struct planner *p, const struct ual_pod_host *host)
 	return host != NULL && (p->self != NULL ? host == p->self : !host->external);
 }
 
-/* The first setting that a valid pod file may have but a daemon cannot honour, or NULL. */
-static const char *
-unsupported_setting(const struct planner *p)
-{
-	const struct ual_pod *pod = p->pod;
-
-	for (unsigned int i = 0; i < pod->vpod_count; i++)
-		if (pod->vpods[i].security != UAL_SECURITY_OFF)
-			return "security";
-	return NULL;
-}
-
 static int
 find_self(struct planner *p, const char *name)
 {
@@ -308,14 +296,5 @@ ual_host_plan(struct ual_host *host, const struct ual_host_config *config, struc
 		ret = list_workers(&p, config);
 	if (ret == 0)
 		ret = list_links(&p);
-	if (ret < 0)
-		return ret;
-
-	const char *setting = unsupported_setting(&p);
-
-	if (setting != NULL)
-		return ual_error_set(error, -EINVAL,
-				     "%s: this version cannot run a pod with '%s'; remove that",
-				     p.pod->source, setting);
-	return 0;
+	return ret;
 }

@@ -13,6 +13,7 @@ lib_sources += files(
   'host_plan.c',
   'jobs.c',
   'mailbox.c',
+  'security.c',
   'session.c',
   'vpods.c',
 )

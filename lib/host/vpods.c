@@ -62,10 +62,13 @@ ual_vpod_create(struct ual_vpods *vpods, const struct ual_pod_vpod *model)
 	snprintf(vpod->name, sizeof(vpod->name), "%s", model->name);
 	vpod->serial = ++vpods->serial;
 	vpod->members.id = vpod->room;
-	vpod->security = model->security;
-	vpod->trust_switch = model->trust_switch;
-	if (model->secret != NULL)
+	vpod->settings = *model;
+	vpod->settings.name = vpod->name;
+	vpod->settings.accelerators = (struct ual_ids){0};
+	if (model->secret != NULL) {
 		snprintf(vpod->secret, sizeof(vpod->secret), "%s", model->secret);
+		vpod->settings.secret = vpod->secret;
+	}
 	return vpod;
 }
 
@@ -74,9 +77,8 @@ ual_vpod_matches(const struct ual_vpod *vpod, const struct ual_pod_vpod *model)
 {
 	if (vpod == NULL || model == NULL)
 		return vpod == NULL && model == NULL;
-	return strcmp(vpod->name, model->name) == 0 && vpod->security == model->security &&
-	       vpod->trust_switch == model->trust_switch &&
-	       strcmp(vpod->secret, model->secret != NULL ? model->secret : "") == 0;
+	return strcmp(vpod->name, model->name) == 0 &&
+	       ual_pod_same_security(&vpod->settings, model);
 }
 
 struct fence {

@@ -8,7 +8,7 @@
 
 #include <limits.h>
 
-#include "host/host.h"
+#include "host/security.h"
 
 struct ual_vpod {
 	char name[UAL_POD_MAX_NAME + 1];
@@ -16,10 +16,9 @@ struct ual_vpod {
 	struct ual_ids members; /**< Ascending. */
 	uint16_t room[UAL_MAX_ACCELERATORS];
 
-	/* These never change: with other settings it is another virtual pod. */
-	enum ual_security security;
-	bool trust_switch;
-	char secret[PATH_MAX]; /**< A file's name, or "". */
+	/** It has no members. It never changes: with other settings it is another virtual pod. */
+	struct ual_pod_vpod settings;
+	char secret[PATH_MAX]; /**< Holds the file's name. */
 };
 
 struct ual_vpods {

@@ -8,6 +8,7 @@
 
 #include "pod/fault_spec.h"
 #include "pod/reader.h"
+#include "pod/security.h"
 
 static json_t *
 append(json_t *array, json_t *value)
@@ -133,9 +134,10 @@ vpods_json(const struct ual_pod *pod)
 		const struct ual_pod_vpod *vpod = &pod->vpods[i];
 		json_t *entry = put(json_object(), "accelerators", ids_json(&vpod->accelerators));
 
-		entry = put(entry, "security", json_string(ual_security_names[vpod->security]));
-		entry = put(entry, "secret", string_or_null(vpod->secret));
-		entry = put(entry, "trust_switch", json_boolean(vpod->trust_switch));
+		if (json_object_update_new(entry, ual_pod_security_to_json(vpod)) < 0) {
+			json_decref(entry);
+			entry = NULL;
+		}
 		out = put(out, vpod->name, entry);
 	}
 	return out;
@@ -205,6 +207,7 @@ static const char *const agreed_by_pod[] = {"planes",   "memory", "open_memory",
 					    "timeouts", "direct", "groups",      NULL};
 static const char *const agreed_by_hosts[] = {"accelerators", "switch_planes", NULL};
 static const char *const agreed_by_vpods[] = {"accelerators", "security", "trust_switch", NULL};
+static const char *const agreed_if_set[] = {"keys", "transactions_per_key", NULL};
 
 static int
 hash_text(const char *text, size_t length, void *hash)
@@ -231,8 +234,12 @@ ual_pod_fingerprint(const struct ual_pod *pod)
 	hash_keys(all, agreed_by_pod, &hash);
 	json_object_foreach(json_object_get(all, "hosts"), name, entry)
 		hash_keys(entry, agreed_by_hosts, &hash);
-	json_object_foreach(json_object_get(all, "virtual_pods"), name, entry)
+	json_object_foreach(json_object_get(all, "virtual_pods"), name, entry) {
 		hash_keys(entry, agreed_by_vpods, &hash);
+		for (const char *const *key = agreed_if_set; *key != NULL; key++)
+			if (!json_is_null(json_object_get(entry, *key)))
+				hash_keys(entry, (const char *const[]){*key, NULL}, &hash);
+	}
 	json_decref(all);
 	return hash;
 }

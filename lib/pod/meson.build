@@ -5,6 +5,7 @@ lib_sources += files(
   'network.c',
   'pod.c',
   'schema.c',
+  'security.c',
   'tree.c',
   'values.c',
   'wiring.c',

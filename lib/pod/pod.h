@@ -95,9 +95,14 @@ struct ual_pod_host {
 struct ual_pod_vpod {
 	const char *name;
 	struct ual_ids accelerators; /**< Ascending. */
+
+	/* All zeros are the defaults. See pod/security.h. */
 	enum ual_security security;
 	const char *secret; /**< A file's name as written, or NULL. */
+	bool keys_loaded;
 	bool trust_switch;
+	unsigned int transactions_per_key;
+	unsigned int epochs_per_master_key;
 };
 
 struct ual_pod_group {

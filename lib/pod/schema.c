@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "pod/reader.h"
+#include "pod/security.h"
 
 #define PAGE_BYTES 4096
 #define MIB (UINT64_C(1) << 20)
@@ -152,13 +153,18 @@ read_host(struct ual_reader *reader, const struct ual_node *node, const char *wh
 static int
 read_vpod(struct ual_reader *reader, const struct ual_node *node, const char *what, void *item)
 {
+	static const char *const sources[] = {UAL_KEYS_LOADED, NULL};
+	const struct ual_range limit = {1, UINT32_MAX};
 	struct ual_pod_vpod *vpod = item;
-	int security = UAL_SECURITY_OFF;
+	int security = UAL_SECURITY_OFF, source = -1;
 	const struct ual_field fields[] = {
 		{"accelerators", .ids = &vpod->accelerators, .range = id_range},
 		{"security", .choice = &security, .choices = ual_security_names},
 		{"secret", .string = &vpod->secret},
+		{"keys", .choice = &source, .choices = sources},
 		{"trust_switch", .flag = &vpod->trust_switch},
+		{"transactions_per_key", .number = &vpod->transactions_per_key, .range = limit},
+		{"epochs_per_master_key", .number = &vpod->epochs_per_master_key, .range = limit},
 		{0},
 	};
 	int ret = ual_read_fields(reader, node, what, fields);
@@ -169,11 +175,13 @@ read_vpod(struct ual_reader *reader, const struct ual_node *node, const char *wh
 		return ual_reader_fail(reader, node->line,
 				       "%s is empty; give it accelerators, or remove it", what);
 	vpod->security = (enum ual_security)security;
-	if (vpod->security != UAL_SECURITY_OFF && vpod->secret == NULL)
-		return ual_reader_fail(reader, ual_node_line(node, "security"),
-				       "%s has security but no key; add 'secret: FILE'", what);
+	vpod->keys_loaded = source >= 0;
 	ual_ids_sort(&vpod->accelerators);
-	return read_name(reader, node, &vpod->name);
+	ret = read_name(reader, node, &vpod->name);
+	if (ret == 0 && ual_pod_check_security(vpod, reader->error) < 0)
+		return ual_reader_fail(reader, ual_node_line(node, "security"), "%s",
+				       reader->error->message);
+	return ret;
 }
 
 static int

@@ -148,7 +148,7 @@ def test_apply_refuses_by_name(pod):
     assert "need a restart" in message
     assert "mtu is 1500, not none" in message and 'timeouts.link is "9s", not "30s"' in message
     assert ".yaml:4: " in refusal("virtual_pods: {red: {accelerators: 9}}\n")
-    assert "host spine: this version cannot run virtual pod 'red' with 'security'" in refusal(
+    assert "host node0: the secret of virtual pod 'red': " in refusal(
         "virtual_pods: {red: {accelerators: 0-2, security: encrypt, secret: red.key}}\n")
     assert "ualpod controller" in pod.daemons["spine"].run("apply", pod.file(NEW), status=1).stderr
 
@@ -170,7 +170,8 @@ def test_a_setting_counts_as_a_change(pod):
         assert session.call("alloc", bytes=4096) == "EIDRM"
     assert change["to"] == {"accelerators": [3], "secret": "blue.key", "trust_switch": True}
     assert call(pod.start_controller(), "pod.show")["virtual_pods"]["blue"] == \
-        change["to"] | {"security": "off"}
+        change["to"] | {"security": "off", "keys": None, "transactions_per_key": None,
+                        "epochs_per_master_key": None}
 
 
 def test_a_host_that_has_no_room_for_fresh_memory_undoes_the_change(pod):

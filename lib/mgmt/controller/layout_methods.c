@@ -29,6 +29,20 @@ mark(bool *set, const json_t *ids)
 		set[(uint64_t)json_integer_value(id) % UAL_MAX_ACCELERATORS] = true;
 }
 
+/* A new entry with the settings of a `vpod.create` that the daemons have accepted. */
+static json_t *
+new_vpod(const struct ual_call *call)
+{
+	struct ual_pod_vpod model = {.name = ""};
+	json_t *full = json_pack("{s[]}", "accelerators"), *entry;
+
+	ual_pod_security_from_json(&model, call->params, NULL);
+	json_object_update_new(full, ual_pod_security_to_json(&model));
+	entry = ual_layout_entry(full);
+	json_decref(full);
+	return entry;
+}
+
 /*
  * The daemons have the rules and the words for these methods, so they judge a dry run. What moves
  * follows from the state alone, since a daemon may have restarted after its member's last look.
@@ -65,7 +79,7 @@ edit_vpod(struct ual_controller *self, struct ual_call *call, json_t *state, con
 	}
 	if (json_array_size(members) == 0)
 		json_object_del(vpods, name);
-	else if (vpod != NULL || json_object_set_new(vpods, name, json_object()) == 0)
+	else if (vpod != NULL || json_object_set_new(vpods, name, new_vpod(call)) == 0)
 		json_object_set(json_object_get(vpods, name), "accelerators", members);
 	json_decref(members);
 	call->result = json_pack("{so}", "changed", changed);

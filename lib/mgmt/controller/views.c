@@ -301,7 +301,10 @@ ual_podwide_vpod_list(struct ual_controller *self, struct ual_call *call)
 		json_t *item = json_pack("{ss sO sn si si sb}", "name", name, "accelerators",
 					 members, "group", "groups_on_demand", 0, "group_quota", 0,
 					 "ready", is_heard(self->pod, state, answers, members));
+		struct ual_pod_vpod settings = {.name = name};
 
+		ual_pod_security_from_json(&settings, vpod, NULL);
+		json_object_update_new(item, ual_pod_security_to_json(&settings));
 		if (json_object_set_new(by_name, name, item) == 0)
 			json_array_foreach(members, i, id)
 				of[json_integer_value(id)] = item;

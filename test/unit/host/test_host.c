@@ -156,8 +156,6 @@ Test(host, both_ends_of_a_memif_agree)
 Test(host, what_cannot_be_honoured_is_refused)
 {
 	static const char *const cases[][2] = {
-		{ALONE "virtual_pods: {v: {accelerators: 0, security: integrity, secret: k}}",
-		 "'security'"},
 		{"hosts:\n  a: {switch_planes: 0}\n" PEER, "pod.yaml:2: host a has no port"},
 		{"hosts:\n  a: {switch_planes: 0, external: true}\n" PEER, "host a is external"},
 	};
