@@ -1,9 +1,6 @@
 /* ualpod capture start|stop|status: a running daemon's frames, in a pcap file. */
-#include <errno.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "capture/recorder.h"
 #include "commands.h"
@@ -66,19 +63,11 @@ optional(const struct ual_ids *ids)
 static int
 start(const struct request *request, const struct ual_recorder_config *config)
 {
-	char directory[PATH_MAX];
 	json_t *path;
+	int status = socket_file_name(config->path, &path);
 
-	/* The daemon has a working directory of its own. */
-	if (config->path[0] == '/')
-		path = json_string(config->path);
-	else if (getcwd(directory, sizeof(directory)) != NULL)
-		path = json_sprintf("%s/%s", directory, config->path);
-	else
-		return cli_fail(CLI_FAILED, "cannot find the working directory: %s",
-				strerror(errno));
-	if (path == NULL)
-		return cli_usage_error("the file's path must be UTF-8");
+	if (status != CLI_DONE)
+		return status;
 	return call(request, "capture.start",
 		    json_pack("{so sb so* so* sI sI}", "path", path, "overwrite", config->overwrite,
 			      "accelerators", optional(&config->accelerators), "planes",

@@ -3,6 +3,7 @@
 #include "cli.h"
 #include "commands.h"
 #include "pod/fault_spec.h"
+#include "pod/security.h"
 
 static const char *
 plural(unsigned int count)
@@ -58,6 +59,21 @@ print_host(const struct ual_pod_host *host)
 }
 
 static void
+print_vpod(const struct ual_pod_vpod *vpod)
+{
+	printf("  virtual pod %s: accelerators %s", vpod->name,
+	       ual_format_ids(&vpod->accelerators).text);
+	if (vpod->security != UAL_SECURITY_OFF)
+		printf("; security %s, %s%s%s", ual_security_names[vpod->security],
+		       vpod->keys_loaded ? "keys loaded" : "secret ",
+		       vpod->keys_loaded ? "" : vpod->secret,
+		       vpod->trust_switch ? ", trusts the switch" : "");
+	else if (ual_pod_security_is_idle(vpod))
+		printf("; in clear text, as its settings for keys need 'security'");
+	putchar('\n');
+}
+
+static void
 print_summary(const struct ual_pod *pod)
 {
 	unsigned int count = pod->accelerators.count;
@@ -71,8 +87,7 @@ print_summary(const struct ual_pod *pod)
 			print_standby(pod, &pod->hosts[i]);
 	}
 	for (unsigned int i = 0; i < pod->vpod_count; i++)
-		printf("  virtual pod %s: accelerators %s\n", pod->vpods[i].name,
-		       ual_format_ids(&pod->vpods[i].accelerators).text);
+		print_vpod(&pod->vpods[i]);
 	for (unsigned int i = 0; i < count; i++)
 		if (ual_pod_accelerator_vpod(pod, pod->accelerators.id[i]) == NULL)
 			printf("  accelerator %u is in no virtual pod, and can reach nobody\n",

@@ -4,6 +4,7 @@
 int cmd_check(int argc, char **argv);
 int cmd_doctor(int argc, char **argv);
 int cmd_certs(int argc, char **argv);
+int cmd_secret(int argc, char **argv);
 int cmd_run(int argc, char **argv);
 int cmd_controller(int argc, char **argv);
 int cmd_apply(int argc, char **argv);
@@ -18,6 +19,7 @@ int cmd_capture(int argc, char **argv);
 int cmd_decode(int argc, char **argv);
 int cmd_conform(int argc, char **argv);
 int cmd_vpod(int argc, char **argv);
+int cmd_keys(int argc, char **argv);
 int cmd_export(int argc, char **argv);
 int cmd_put(int argc, char **argv);
 int cmd_get(int argc, char **argv);

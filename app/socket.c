@@ -1,7 +1,9 @@
 #include "socket.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 const char *
 socket_require(const char *option)
@@ -39,4 +41,19 @@ socket_request(const char *option, const char *method, json_t *params, json_t **
 	}
 	ret = ual_control_request(path, method, params, result, &error);
 	return cli_result(ret, &error);
+}
+
+int
+socket_file_name(const char *name, json_t **path)
+{
+	char directory[PATH_MAX];
+
+	if (name[0] == '/')
+		*path = json_string(name);
+	else if (getcwd(directory, sizeof(directory)) != NULL)
+		*path = json_sprintf("%s/%s", directory, name);
+	else
+		return cli_fail(CLI_FAILED, "cannot find the working directory: %s",
+				strerror(errno));
+	return *path != NULL ? CLI_DONE : cli_usage_error("the file's path must be UTF-8");
 }

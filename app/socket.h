@@ -26,3 +26,9 @@ const char *socket_to_serve(const char *option, unsigned int pod_id, const char 
 
 /** Makes one request, as ual_control_request() does. Prints any error; returns an exit status. */
 int socket_request(const char *option, const char *method, json_t *params, json_t **result);
+
+/**
+ * Makes a file's name absolute, since a daemon has a working directory of its own. Prints any
+ * error; returns an exit status.
+ */
+int socket_file_name(const char *name, json_t **path);

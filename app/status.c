@@ -131,6 +131,32 @@ print_modes(const json_t *modes)
 	puts(" until ualpod recover ends that");
 }
 
+static void
+print_security(const json_t *security)
+{
+	const json_t *failures = json_object_get(security, "failures"), *failure;
+	uint64_t unlisted = ual_json_number(security, "failed") - json_array_size(failures);
+	size_t i;
+
+	printf("%12s  %s", "security", text(security, "mode"));
+	if (*text(security, "cipher") == '\0')
+		puts("; this end holds no keys");
+	else
+		printf(" by %s; keys with %" PRIu64 " of %" PRIu64 " peers met, key epoch %" PRIu64
+		       ", master key %" PRIu64 "\n",
+		       text(security, "cipher"), ual_json_number(security, "ready"),
+		       ual_json_number(security, "pairings"),
+		       ual_json_number(security, "key_epoch"),
+		       ual_json_number(security, "master_key"));
+	json_array_foreach(failures, i, failure)
+		printf("%12s  with %s: %s\n", "failure",
+		       ual_json_format_end(json_object_get(failure, "peer")).text,
+		       text(failure, "reason"));
+	if (unlisted != 0)
+		printf("%12s  with %" PRIu64 " more; ualpod keys list shows all\n", "failure",
+		       unlisted);
+}
+
 /* Starts a line about something that a controller has from one of its hosts. */
 static void
 print_origin(const json_t *item)
@@ -171,6 +197,8 @@ print_link(const json_t *link, bool all)
 	if (!is_up(link))
 		printf("%12s  %s\n", "why", text(link, "reason"));
 	print_modes(json_object_get(link, "modes"));
+	if (json_is_object(json_object_get(link, "security")))
+		print_security(json_object_get(link, "security"));
 	if (ual_json_number(link, "paths") > 1)
 		printf("%12s  %s\n", "path",
 		       ual_json_number(link, "path") == 0 ? "0, and has a standby"

@@ -5,7 +5,8 @@
 #include <stdlib.h>
 
 #include "commands.h"
-#include "pod/pod.h"
+#include "control/layout.h"
+#include "pod/security.h"
 #include "socket.h"
 #include "util/clock.h"
 
@@ -15,6 +16,7 @@ struct request {
 	const char *method; /* NULL only lists. */
 	const char *name;
 	struct ual_ids accelerators;
+	json_t *settings; /* More parameters, or NULL. */
 	struct cli_strings sockets;
 	uint64_t wait;
 	bool json;
@@ -45,8 +47,10 @@ change_all(const struct request *request, bool dry_run, bool *changed)
 			"{so* so* sb}", "name", json_string(request->name), "accelerators",
 			ids->count != 0 ? ual_json_ids(ids) : NULL, "dry_run", dry_run);
 		json_t *result;
-		int status = ask(request, i, request->method, params, &result);
+		int status;
 
+		json_object_update(params, request->settings);
+		status = ask(request, i, request->method, params, &result);
 		if (status != CLI_DONE && !dry_run && i > 0)
 			return cli_fail(status, "the daemons before that one have made the change; "
 						"repeat the command to finish it");
@@ -102,17 +106,27 @@ list_when_ready(const struct request *request, unsigned int daemon, uint64_t dea
 	return status;
 }
 
+/* An earlier version does not list the security settings. */
+static bool
+differ_in(const json_t *a, const json_t *b, const char *key)
+{
+	const json_t *ours = json_object_get(a, key), *theirs = json_object_get(b, key);
+
+	return b == NULL || (ours != NULL && theirs != NULL && !json_equal(ours, theirs));
+}
+
 static bool
 agree(const json_t *a, const json_t *b)
 {
 	const json_t *theirs = json_object_get(b, "virtual_pods"), *vpod;
-	static const char *const keys[] = {"name", "accelerators", "group"};
+	static const char *const keys[] = {
+		"name",         "accelerators",        "group", "security", "keys",
+		"trust_switch", "transactions_per_key"};
 	size_t i;
 
 	json_array_foreach(json_object_get(a, "virtual_pods"), i, vpod)
 		for (size_t k = 0; k < UAL_DIM(keys); k++)
-			if (!json_equal(json_object_get(vpod, keys[k]),
-					json_object_get(json_array_get(theirs, i), keys[k])))
+			if (differ_in(vpod, json_array_get(theirs, i), keys[k]))
 				return false;
 	return i == json_array_size(theirs);
 }
@@ -124,6 +138,19 @@ format_list(const json_t *list)
 	struct ual_ids ids = ual_json_to_ids(list, id, UAL_DIM(id));
 
 	return ual_format_ids(&ids);
+}
+
+static void
+print_security(const json_t *vpod)
+{
+	const char *mode = ual_json_text(vpod, "security");
+
+	if (mode[0] == '\0' || strcmp(mode, ual_security_names[UAL_SECURITY_OFF]) == 0)
+		return;
+	printf("    security: %s, %s%s%s\n", mode,
+	       json_is_string(json_object_get(vpod, "keys")) ? "keys loaded" : "secret ",
+	       ual_json_text(vpod, "secret"),
+	       json_is_true(json_object_get(vpod, "trust_switch")) ? ", trusts the switch" : "");
 }
 
 static void
@@ -145,6 +172,7 @@ print_listing(const json_t *listing)
 		       ual_json_number(vpod, "groups_on_demand"),
 		       ual_json_number(vpod, "group_quota"),
 		       json_is_true(json_object_get(vpod, "ready")) ? "yes" : "no");
+		print_security(vpod);
 	}
 	if (json_array_size(unassigned) != 0)
 		printf("  in no virtual pod: %s\n", format_list(unassigned).text);
@@ -178,10 +206,50 @@ show(const struct request *request)
 	return status;
 }
 
-/* `operands` is how many of NAME and IDS the subcommand takes. */
+struct security_options {
+	int mode;
+	int source;
+	const char *secret;
+	bool trust_switch;
+	uint64_t transactions;
+	uint64_t epochs;
+};
+
+/* Defaults are left out. Returns an exit status. */
 static int
-run(int argc, char **argv, const struct cli_usage *usage, const char *method, unsigned int operands)
+read_settings(const struct security_options *given, json_t **settings)
 {
+	json_t *secret = NULL, *all;
+	int status = given->secret != NULL ? socket_file_name(given->secret, &secret) : CLI_DONE;
+	const struct ual_pod_vpod vpod = {
+		.security = given->mode,
+		.secret = json_string_value(secret),
+		.keys_loaded = given->source >= 0,
+		.trust_switch = given->trust_switch,
+		.transactions_per_key = given->transactions,
+		.epochs_per_master_key = given->epochs,
+	};
+
+	all = ual_pod_security_to_json(&vpod);
+	*settings = all != NULL ? ual_layout_entry(all) : NULL;
+	json_decref(all);
+	json_decref(secret);
+	return *settings != NULL ? status : cli_fail(CLI_FAILED, "out of memory");
+}
+
+/* How many of run()'s options each subcommand takes. */
+enum options {
+	LISTING = 2,
+	NAMING,
+	MOVING = 5,
+	CREATING = 11,
+};
+
+static int
+run(int argc, char **argv, const struct cli_usage *usage, const char *method, enum options taken)
+{
+	static const char *const sources[] = {UAL_KEYS_LOADED, NULL};
+	struct security_options security = {.source = -1};
 	struct request request = {.method = method, .wait = 5 * UAL_SECOND};
 	struct cli_option options[] = {
 		{"socket", .strings = &request.sockets, .env = UAL_SOCKET_VARIABLE, .value = "PATH",
@@ -193,22 +261,37 @@ run(int argc, char **argv, const struct cli_usage *usage, const char *method, un
 		 .operand = true, .required = true, .help = "accelerators, such as 0-3,8"},
 		{"wait", .duration = &request.wait,
 		 .help = "how long to wait for the virtual pod to be ready; default 5s"},
+		{"security", .choice = &security.mode, .choices = ual_security_names,
+		 .help = "how its traffic is protected; default off"},
+		{"secret", .string = &security.secret, .value = "FILE",
+		 .help = "the tenant's secret, which every member's host has at this path"},
+		{"keys", .choice = &security.source, .choices = sources,
+		 .help = "in place of a secret: keys come from 'ualpod keys load'"},
+		{"trust-switch", .flag = &security.trust_switch,
+		 .help = "let the switch see and compute its collectives"},
+		{"transactions-per-key", .number = &security.transactions, .min = 1,
+		 .max = UINT32_MAX,
+		 .help = "after how many a stream's key rolls; default the most"},
+		{"epochs-per-master-key", .number = &security.epochs, .min = 1, .max = UINT32_MAX,
+		 .help = "after how many rolls a master key is swapped; default the most"},
 		{0},
 	};
 	int status;
 
-	if (operands < 2)
-		options[2 + operands] = (struct cli_option){0};
+	options[taken] = (struct cli_option){0};
 	status = cli_parse(argc, argv, usage, options);
 	if (status == CLI_CONTINUE && request.sockets.count == 0) {
 		socket_require(NULL);
 		status = CLI_USAGE;
 	}
 	if (status == CLI_CONTINUE) {
-		status = method != NULL ? change(&request) : CLI_DONE;
+		status = read_settings(&security, &request.settings);
+		if (status == CLI_DONE && method != NULL)
+			status = change(&request);
 		if (status == CLI_DONE)
 			status = show(&request);
 	}
+	json_decref(request.settings);
 	ual_ids_free(&request.accelerators);
 	free((void *)request.sockets.item);
 	return status;
@@ -222,7 +305,7 @@ vpod_list(int argc, char **argv)
 		"ualpod vpod list",
 	};
 
-	return run(argc, argv, &usage, NULL, 0);
+	return run(argc, argv, &usage, NULL, LISTING);
 }
 
 static int
@@ -230,10 +313,11 @@ vpod_create(int argc, char **argv)
 {
 	static const struct cli_usage usage = {
 		"Makes a virtual pod of accelerators that are in none. They get fresh memory.",
-		"ualpod vpod create blue 2-3 --socket switch.sock --socket node.sock",
+		"ualpod vpod create blue 2-3 --socket switch.sock --socket node.sock\n"
+		"ualpod vpod create red 0-1 --security integrity --secret red.secret",
 	};
 
-	return run(argc, argv, &usage, "vpod.create", 2);
+	return run(argc, argv, &usage, "vpod.create", CREATING);
 }
 
 static int
@@ -244,7 +328,7 @@ vpod_delete(int argc, char **argv)
 		"ualpod vpod delete blue",
 	};
 
-	return run(argc, argv, &usage, "vpod.delete", 1);
+	return run(argc, argv, &usage, "vpod.delete", NAMING);
 }
 
 static int
@@ -255,7 +339,7 @@ vpod_add(int argc, char **argv)
 		"ualpod vpod add blue 1",
 	};
 
-	return run(argc, argv, &usage, "vpod.add", 2);
+	return run(argc, argv, &usage, "vpod.add", MOVING);
 }
 
 static int
@@ -266,7 +350,7 @@ vpod_remove(int argc, char **argv)
 		"ualpod vpod remove default 2-3",
 	};
 
-	return run(argc, argv, &usage, "vpod.remove", 2);
+	return run(argc, argv, &usage, "vpod.remove", MOVING);
 }
 
 int

@@ -16,6 +16,7 @@ lib_sources += files(
   'recover_methods.c',
   'resolver.c',
   'route_methods.c',
+  'security_methods.c',
   'server.c',
   'service.c',
   'status_methods.c',

@@ -104,6 +104,15 @@ json_t *ual_planes_to_json(const struct ual_service *service);
 void ual_method_route_show(struct ual_call *call);
 void ual_method_route_set(struct ual_call *call);
 
+/* security_methods.c */
+void ual_method_keys_list(struct ual_call *call);
+void ual_method_keys_load(struct ual_call *call);
+void ual_method_keys_swap(struct ual_call *call);
+
+/** A new reference to the `security` of a link end, which is null if that is off. */
+json_t *ual_security_to_json(const struct ual_service *service, const struct ual_host_link *end,
+			     const struct ual_security_summary *summary);
+
 /* status_methods.c */
 void ual_method_info(struct ual_call *call);
 void ual_method_links(struct ual_call *call);

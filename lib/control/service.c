@@ -75,6 +75,9 @@ static const struct method {
 	{"vpod.delete", ual_method_vpod_delete, ADMINISTRATOR, {"name", "dry_run"}},
 	{"vpod.add", ual_method_vpod_add, ADMINISTRATOR, {"name", "accelerators", "dry_run"}},
 	{"vpod.remove", ual_method_vpod_remove, ADMINISTRATOR, {"name", "accelerators", "dry_run"}},
+	{"keys.list", ual_method_keys_list, ANYONE, {"accelerator"}},
+	{"keys.load", ual_method_keys_load, ADMINISTRATOR, {"path"}},
+	{"keys.swap", ual_method_keys_swap, ADMINISTRATOR, {"accelerators", "planes"}},
 	{"attach", ual_method_attach, LOCAL, {"accelerator", "index", "queue_abi"}},
 	{"detach", ual_method_detach, ATTACHED, {NULL}},
 	{"alloc", ual_method_alloc, ATTACHED, {"bytes", "staging"}},
@@ -280,6 +283,7 @@ int
 ual_service_init(struct ual_service *service, struct ual_host *host)
 {
 	*service = (struct ual_service){.host = host, .started = ual_clock_now()};
+	service->keys.vpods = &service->vpods;
 	if (ual_vpods_init(&service->vpods, host) < 0 ||
 	    ual_groups_init(&service->groups, &service->vpods) < 0)
 		return -ENOMEM;
@@ -298,6 +302,7 @@ ual_service_fini(struct ual_service *service)
 	reap(service, true);
 	ual_groups_fini(&service->groups);
 	ual_faults_fini(&service->faults);
+	ual_keys_fini(&service->keys);
 	ual_vpods_fini(&service->vpods);
 	for (unsigned int i = 0; service->devices != NULL && i < service->host->accel_count; i++)
 		ual_device_fini(&service->devices[i]);

@@ -9,6 +9,7 @@
 #include "control/protocol.h"
 #include "host/faults.h"
 #include "host/groups.h"
+#include "host/keys.h"
 #include "host/session.h"
 
 struct ual_service {
@@ -17,6 +18,7 @@ struct ual_service {
 	struct ual_vpods vpods;
 	struct ual_groups groups;
 	struct ual_faults faults;
+	struct ual_keys keys;
 	struct ual_recorder *recorder; /**< The running capture or the last, or NULL. */
 	LIST_HEAD(, ual_caller) attached;
 	LIST_HEAD(, ual_session) draining;

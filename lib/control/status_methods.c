@@ -57,9 +57,11 @@ link_to_json(const struct ual_link_status *link, bool with_counters)
 }
 
 static int
-compare_links(const void *left, const void *right)
+compare_links(const void *left, const void *right, void *links)
 {
-	const struct ual_link_status *a = left, *b = right;
+	const struct ual_host_link *a = (struct ual_host_link *)links + *(const unsigned int *)left;
+	const struct ual_host_link *b =
+		(struct ual_host_link *)links + *(const unsigned int *)right;
 
 	if (a->local != b->local)
 		return a->local - b->local;
@@ -67,20 +69,33 @@ compare_links(const void *left, const void *right)
 }
 
 static json_t *
-links_to_json(struct ual_host *host, bool with_counters)
+links_to_json(const struct ual_service *service, bool with_counters)
 {
+	struct ual_host *host = service->host;
 	unsigned int count = ual_host_link_count(host);
 	struct ual_link_status *links = calloc(count + 1, sizeof(*links));
-	json_t *list;
+	struct ual_security_summary *summaries = calloc(count + 1, sizeof(*summaries));
+	unsigned int *order = calloc(count + 1, sizeof(*order));
+	json_t *list = links != NULL && summaries != NULL && order != NULL ? json_array() : NULL;
 
-	if (links == NULL)
-		return NULL;
-	ual_host_link_status(host, links);
-	qsort(links, count, sizeof(*links), compare_links);
-	list = json_array();
-	for (unsigned int i = 0; i < count; i++)
-		json_array_append_new(list, link_to_json(&links[i], with_counters));
+	if (list != NULL) {
+		ual_host_link_status(host, links);
+		ual_host_summarize_security(host, host->links, count, summaries);
+		for (unsigned int i = 0; i < count; i++)
+			order[i] = i;
+		qsort_r(order, count, sizeof(*order), compare_links, host->links);
+	}
+	for (unsigned int i = 0; i < count && list != NULL; i++) {
+		json_t *link = link_to_json(&links[order[i]], with_counters);
+
+		json_object_set_new(link, "security",
+				    ual_security_to_json(service, &host->links[order[i]],
+							 &summaries[order[i]]));
+		json_array_append_new(list, link);
+	}
 	free(links);
+	free(summaries);
+	free(order);
 	return list;
 }
 
@@ -210,10 +225,10 @@ ual_method_status(struct ual_call *call)
 		json_array_append_new(devices, device_to_json(&call->service->devices[i]));
 	call->result = identity(call->service);
 	json_object_set_new(call->result, "faults", ual_faults_to_json(&call->service->faults));
-	if (json_object_update_new(call->result,
-				   json_pack("{so so so so}", "links",
-					     links_to_json(host, with_counters), "ports", ports,
-					     "workers", workers, "accelerators", devices)) < 0 ||
+	if (json_object_update_new(
+		    call->result,
+		    json_pack("{so so so so}", "links", links_to_json(call->service, with_counters),
+			      "ports", ports, "workers", workers, "accelerators", devices)) < 0 ||
 	    json_object_set_new(call->result, "plane_states", ual_planes_to_json(call->service)) <
 		    0 ||
 	    json_object_update_new(call->result, ual_collectives_to_json(call->service)) < 0)

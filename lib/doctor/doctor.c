@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "pod/security.h"
 #include "util/log.h"
 
 /* `run --host all` opens ports only for links to an external host. */
@@ -120,6 +121,46 @@ examine_one(struct ual_checkup *self, const char *name, struct ual_error *error)
 	return 0;
 }
 
+static bool
+runs_here(const char *name, const struct ual_pod_host *host)
+{
+	return host != NULL && !host->external &&
+	       (strcmp(name, UAL_POD_ALL_HOSTS) == 0 || strcmp(name, host->name) == 0);
+}
+
+static void
+check_secret(struct ual_checkup *self, const char *name, const struct ual_pod_vpod *vpod)
+{
+	bool has_members = false, has_planes = false;
+	struct ual_secret secret;
+	struct ual_error error;
+
+	for (unsigned int i = 0; i < vpod->accelerators.count; i++)
+		has_members |= runs_here(
+			name, ual_pod_accelerator_host(self->pod, vpod->accelerators.id[i]));
+	for (unsigned int plane = 0; plane < self->pod->planes; plane++)
+		has_planes |= runs_here(name, ual_pod_plane_host(self->pod, plane));
+	if (has_members && ual_pod_security_is_idle(vpod))
+		ual_finding(self, "secret", UAL_LEVEL_WARNING,
+			    "virtual pod '%s' has settings for keys, but runs in clear text; add "
+			    "'security'",
+			    vpod->name);
+	if (!ual_pod_needs_secret(vpod, has_members, has_planes))
+		return;
+	if (ual_pod_read_secret(self->pod, vpod, has_members, &secret, &error) < 0)
+		ual_finding(self, "secret", UAL_LEVEL_FAULT, "%s", error.message);
+	else if (!has_members && !secret.switch_only)
+		ual_finding(self, "secret", UAL_LEVEL_WARNING,
+			    "this switch has the whole secret of virtual pod '%s'; replace it with "
+			    "the file from 'ualpod secret FILE --for-switch OUT'",
+			    vpod->name);
+	else
+		ual_finding(self, "secret", UAL_LEVEL_OK,
+			    "only its owner can read %s, the secret of virtual pod '%s'",
+			    vpod->secret, vpod->name);
+	ual_wipe(&secret);
+}
+
 static int
 count_level(const json_t *findings, const char *level)
 {
@@ -150,6 +191,8 @@ ual_doctor_examine(const struct ual_pod *pod, const char *name, const char *root
 	} else {
 		result = examine_one(&self, name, error);
 	}
+	for (unsigned int i = 0; i < pod->vpod_count && result == 0; i++)
+		check_secret(&self, name, &pod->vpods[i]);
 	if (result == 0) {
 		*report =
 			json_pack("{ss si si sO}", "host", name, "faults",

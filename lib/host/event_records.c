@@ -5,7 +5,6 @@
 #include <stdio.h>
 
 #include "host/jobs.h"
-#include "host/security.h"
 #include "util/json.h"
 
 /* How long the answers that a fault has caused may still be on their way when it is over. */
@@ -75,8 +74,8 @@ tie_to_fault(struct ual_event_log *log, const struct ual_event *record, json_t *
 		fault->until = ual_min(fault->until, record->time);
 }
 
-static const char *
-status_text(unsigned int status, bool group)
+const char *
+ual_operation_status_text(unsigned int status, bool group)
 {
 	switch (status) {
 	case UAL_STATUS_LINK_DOWN:
@@ -89,9 +88,22 @@ status_text(unsigned int status, bool group)
 		return "invalid descriptor";
 	case UAL_STATUS_CANCELLED:
 		return "its client has gone";
+	case UAL_STATUS_INTEGRITY:
+		return "an authentication tag was wrong, so traffic was tampered with or the two "
+		       "ends' keys differ";
+	case UAL_STATUS_KEYS_LOST:
+		return "the keys were given up, as one end restarted or did not answer";
+	case UAL_STATUS_WRONG_SECRET:
+		return "the peer has another secret; give both hosts the same file, and restart "
+		       "the "
+		       "one that changes";
+	case UAL_STATUS_WRONG_MODE:
+		return "the peer has another 'security' or 'transactions_per_key'; give every host "
+		       "the same settings";
+	case UAL_STATUS_NO_KEYS:
+		return "there are no keys for the peer, or they are used up; give both hosts new "
+		       "ones with 'ualpod keys load'";
 	}
-	if (ual_security_status_text(status) != NULL)
-		return ual_security_status_text(status);
 	if (group)
 		return ual_collective_status_text(status);
 	switch (status) {
@@ -117,7 +129,7 @@ append_link_event(struct ual_host *host, const struct ual_event *record)
 	char text[256], whom[32] = "";
 
 	if (record->kind == UAL_EVENT_SECURITY_FAILED) {
-		reason = status_text(record->a, false);
+		reason = ual_operation_status_text(record->a, false);
 		if (record->b != id)
 			snprintf(whom, sizeof(whom), " with accelerator %" PRIu64, record->b);
 	}
@@ -262,7 +274,8 @@ note_operations(struct ual_host *host, const struct ual_event *record)
 	sum = json_pack("{ss si si si si ss si}", "level", "warning", "plane", record->plane,
 			"accelerator", record->local, group ? "group" : "peer",
 			(int)record->b - (group ? UAL_MAX_ACCELERATORS : 0), "status",
-			(int)record->a, "reason", status_text(record->a, group), "count", 0);
+			(int)record->a, "reason", ual_operation_status_text(record->a, group),
+			"count", 0);
 	if (cause != 0)
 		set_number(sum, "cause", cause);
 

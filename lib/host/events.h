@@ -44,3 +44,6 @@ struct ual_text ual_event_time(void);
 /* For ual_host_create() and ual_host_destroy(). The first returns NULL without memory. */
 struct ual_event_log *ual_event_log_create(const struct ual_host *host);
 void ual_event_log_destroy(struct ual_event_log *log);
+
+/** Why an operation on a peer or a group failed with this status, or a pairing did. Static. */
+const char *ual_operation_status_text(unsigned int status, bool group);

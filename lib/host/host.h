@@ -189,6 +189,14 @@ bool ual_host_mac_applies(const struct ual_pod_host *host, const struct ual_pod_
  */
 void ual_host_call(struct ual_host *host, unsigned int worker, void (*fn)(void *arg), void *arg);
 
+/** Likewise on the worker that owns a link end. */
+static inline void
+ual_host_call_end(struct ual_host *host, const struct ual_host_link *end, void (*fn)(void *arg),
+		  void *arg)
+{
+	ual_host_call(host, host->nics[end->nic].worker, fn, arg);
+}
+
 /* Snapshots, each taken with ual_host_call(). */
 
 void ual_host_nic_status(struct ual_host *host, unsigned int nic, struct ual_nic_status *status);

@@ -12,6 +12,7 @@ lib_sources += files(
   'host_memory.c',
   'host_plan.c',
   'jobs.c',
+  'keys.c',
   'mailbox.c',
   'security.c',
   'session.c',

@@ -21,12 +21,6 @@ ual_host_read_secret(const struct ual_host *host, const struct ual_pod_vpod *vpo
 	return ual_pod_read_secret(host->pod, vpod, has_members, secret, error);
 }
 
-static unsigned int
-worker_of(const struct ual_host *host, const struct ual_host_link *end)
-{
-	return host->nics[end->nic].worker;
-}
-
 struct securing {
 	const struct ual_host *host;
 	const struct ual_host_link *end;
@@ -79,7 +73,7 @@ ual_host_secure(struct ual_host *host, const struct ual_pod_vpod *vpod, const st
 			continue;
 		ual_cipher_require(ual_key_random(&self.config.random, NULL) == 0,
 				   "be given random numbers");
-		ual_host_call(host, worker_of(host, self.end), secure_end, &self);
+		ual_host_call_end(host, self.end, secure_end, &self);
 	}
 	ual_wipe(&self.config);
 }
@@ -112,7 +106,7 @@ ual_host_pairings(struct ual_host *host, const struct ual_host_link *end,
 {
 	struct listing listing = {end->link, .pairings = pairings};
 
-	ual_host_call(host, worker_of(host, end), list_pairings, &listing);
+	ual_host_call_end(host, end, list_pairings, &listing);
 	return listing.count;
 }
 
@@ -174,28 +168,5 @@ ual_host_summarize_security(struct ual_host *host, const struct ual_host_link *e
 	struct survey survey = {ends, summaries, .count = count};
 
 	while (survey.done < count)
-		ual_host_call(host, worker_of(host, &ends[survey.done]), survey_plane, &survey);
-}
-
-const char *
-ual_security_status_text(unsigned int status)
-{
-	switch (status) {
-	case UAL_STATUS_INTEGRITY:
-		return "an authentication tag was wrong, so traffic was tampered with or the two "
-		       "ends' keys differ";
-	case UAL_STATUS_KEYS_LOST:
-		return "the keys were given up, as one end restarted or did not answer";
-	case UAL_STATUS_WRONG_SECRET:
-		return "the peer has another secret; give both hosts the same file, and restart "
-		       "the "
-		       "one that changes";
-	case UAL_STATUS_WRONG_MODE:
-		return "the peer has another 'security' or 'transactions_per_key'; give every host "
-		       "the same settings";
-	case UAL_STATUS_NO_KEYS:
-		return "there are no keys for the peer, or they are used up; give both hosts new "
-		       "ones with 'ualpod keys load'";
-	}
-	return NULL;
+		ual_host_call_end(host, &ends[survey.done], survey_plane, &survey);
 }

@@ -57,6 +57,3 @@ struct ual_security_summary {
 /** Fills in one for each of `count` adjacent link ends. */
 void ual_host_summarize_security(struct ual_host *host, const struct ual_host_link *ends,
 				 unsigned int count, struct ual_security_summary *summaries);
-
-/** The cause and the cure, for UAL_STATUS_INTEGRITY to UAL_STATUS_NO_KEYS; otherwise NULL. */
-const char *ual_security_status_text(unsigned int status);

@@ -198,7 +198,7 @@ ual_vpods_flush_links(const struct ual_vpods *vpods, unsigned int id)
 		const struct ual_host_link *end = &host->links[i];
 
 		if (end->local == id || end->partner == id)
-			ual_host_call(host, host->nics[end->nic].worker, flush_link, end->link);
+			ual_host_call_end(host, end, flush_link, end->link);
 	}
 }
 

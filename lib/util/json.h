@@ -49,3 +49,14 @@ ual_json_to_ids(const json_t *list, uint16_t *room, size_t capacity)
 		room[i] = json_integer_value(json_array_get(list, i));
 	return ids;
 }
+
+/** An end of a link or a pairing, which is an ID or "switch", as text. */
+static inline struct ual_text
+ual_json_format_end(const json_t *end)
+{
+	struct ual_text out = {"switch"};
+
+	if (json_is_integer(end))
+		snprintf(out.text, sizeof(out.text), "%lld", json_integer_value(end));
+	return out;
+}

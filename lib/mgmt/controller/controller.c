@@ -52,6 +52,8 @@ static const struct {
 	{"export.list", ual_podwide_export_list},
 	{"export.add", ual_podwide_export_add},
 	{"export.remove", ual_podwide_export_remove},
+	{"keys.list", ual_podwide_keys_list},
+	{"keys.swap", ual_podwide_keys_swap},
 	{"vpod.list", ual_podwide_vpod_list},
 	{"vpod.create", ual_podwide_vpod_create},
 	{"vpod.delete", ual_podwide_vpod_delete},
@@ -72,8 +74,8 @@ ual_controller_invoke(struct ual_call *call, const char *method)
 		return;
 	}
 	ual_call_fail(call, -ENOSYS,
-		      "a controller has no method '%.64s'; programs and captures use the socket of "
-		      "a host's daemon",
+		      "a controller has no method '%.64s'; programs, captures and key files use "
+		      "the socket of a host's daemon",
 		      method);
 }
 

@@ -201,7 +201,8 @@ void ual_controller_bar_misfits(struct ual_controller *self);
 /* link_methods.c */
 ual_controller_method ual_podwide_fault_set, ual_podwide_fault_clear, ual_podwide_reset_switch,
 	ual_podwide_link_reset, ual_podwide_links, ual_podwide_route_show, ual_podwide_export_list,
-	ual_podwide_export_add, ual_podwide_export_remove;
+	ual_podwide_export_add, ual_podwide_export_remove, ual_podwide_keys_list,
+	ual_podwide_keys_swap;
 
 /* recovery.c */
 ual_controller_method ual_podwide_recover;

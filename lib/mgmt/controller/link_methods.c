@@ -268,3 +268,25 @@ ual_podwide_export_list(struct ual_controller *self, struct ual_call *call)
 	call->result = json_pack("{so}", "exports", ual_join_lists(answers, "exports"));
 	json_decref(answers);
 }
+
+void
+ual_podwide_keys_list(struct ual_controller *self, struct ual_call *call)
+{
+	forward(self, call, "keys.list", read_host(self, call));
+}
+
+void
+ual_podwide_keys_swap(struct ual_controller *self, struct ual_call *call)
+{
+	static const char *const counts[] = {"started", "under_way", "without_alternate"};
+	json_t *answers = ual_controller_ask(self, call, "keys.swap",
+					     ual_controller_everybody(self, call->params));
+
+	if (json_object_size(answers) == 0)
+		ual_call_fail(call, -EHOSTUNREACH, "no host is admitted; ualpod status says why");
+	call->result = json_object();
+	for (size_t i = 0; i < UAL_DIM(counts); i++)
+		json_object_set_new(call->result, counts[i],
+				    json_integer((json_int_t)sum(answers, counts[i])));
+	json_decref(answers);
+}

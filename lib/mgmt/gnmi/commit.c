@@ -150,13 +150,36 @@ leave_vpods(struct change *change, bool dry_run)
 	}
 }
 
+/* One that is made again, with other members or by a rollback, stays secured. */
+static json_t *
+create_params(const struct change *change, const json_t *vpod)
+{
+	static const char *const keys[] = {UAL_SECURITY_KEYS};
+	const char *name = ual_json_text(vpod, "name");
+	json_t *params = json_object(), *earlier;
+	size_t index;
+
+	json_array_foreach(change->from.vpods, index, earlier)
+		if (json_object_get(vpod, "security") == NULL &&
+		    strcmp(ual_json_text(earlier, "name"), name) == 0)
+			vpod = earlier;
+	if (strcmp(ual_json_text(vpod, "security"), ual_security_names[UAL_SECURITY_OFF]) != 0)
+		for (size_t i = 0; i < UAL_DIM(keys); i++)
+			json_object_set(params, keys[i], json_object_get(vpod, keys[i]));
+	return params;
+}
+
 static void
-join(struct change *change, const char *method, const char *name, json_t *ids)
+join(struct change *change, const json_t *vpod, json_t *ids, bool create)
 {
 	uint64_t deadline = ual_clock_now() + JOIN_PATIENCE;
 
 	while (change->status == 0) {
-		step(change, method, json_pack("{ss sO}", "name", name, "accelerators", ids));
+		json_t *params = create ? create_params(change, vpod) : json_object();
+
+		json_object_set(params, "name", json_object_get(vpod, "name"));
+		json_object_set(params, "accelerators", ids);
+		step(change, create ? "vpod.create" : "vpod.add", params);
 		if (change->status != -EBUSY || ual_clock_now() > deadline)
 			return;
 		change->status = 0;
@@ -179,7 +202,7 @@ join_vpods(struct change *change, bool check)
 		if (check && all && change->status == 0)
 			change->status = ual_vpod_check_name(name, &change->error);
 		if (!check && json_array_size(ids) != 0)
-			join(change, all ? "vpod.create" : "vpod.add", name, ids);
+			join(change, vpod, ids, all);
 		json_decref(ids);
 	}
 }

@@ -52,6 +52,17 @@ etag_of(const json_t *members)
 	return json_sprintf("W/\"%016" PRIx64 "\"", hash);
 }
 
+/* NULL unless it is secured. */
+static json_t *
+describe(const json_t *vpod)
+{
+	const char *mode = ual_json_text(vpod, "security");
+
+	if (strcmp(mode, ual_security_names[UAL_SECURITY_OFF]) == 0)
+		return NULL;
+	return json_sprintf("UALinkSec mode: %s", mode);
+}
+
 static json_t *
 get_zone(struct ual_rf_call *call)
 {
@@ -63,10 +74,10 @@ get_zone(struct ual_rf_call *call)
 
 	ual_rf_set_links(links, "InvolvedSwitches",
 			 ual_rf_links_to(UAL_RF_SWITCHES, ual_rf_all(call, "switch_planes")));
-	return json_pack("{so ss ss ss sb s{ss ss} so}", "@odata.etag", etag_of(members), "Id",
-			 ual_rf_id(name).text, "Name", name, "ZoneType", ZONE_TYPE,
-			 "DefaultRoutingEnabled", true, "Status", "State", "Enabled", "Health",
-			 ready ? "OK" : "Warning", "Links", links);
+	return json_pack("{so ss ss so* ss sb s{ss ss} so}", "@odata.etag", etag_of(members), "Id",
+			 ual_rf_id(name).text, "Name", name, "Description", describe(call->vpod),
+			 "ZoneType", ZONE_TYPE, "DefaultRoutingEnabled", true, "Status", "State",
+			 "Enabled", "Health", ready ? "OK" : "Warning", "Links", links);
 }
 
 /* The accelerator of an endpoint that is free to be in the call's zone; or else -1, and a reply. */

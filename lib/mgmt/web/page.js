@@ -130,11 +130,12 @@ function showLinks() {
 }
 
 function showVpods() {
-  const entry = (title, colour, ids, ready) => html("li", {},
+  const entry = (title, colour, ids, ready, security = "off") => html("li", {},
     html("span", {}, html("i", {"data-vpod": colour}), html("b", {}, title)),
     ready ? badge("", count(ids.length, "accelerator")) : badge("warn", "not ready"),
-    html("p", {}, ranges(ids)));
-  const entries = pod.virtual_pods.map(each => entry(each.name, each.colour, each.accelerators, each.ready));
+    html("p", {}, ranges(ids) + (security === "off" ? "" : `; security: ${security}`)));
+  const entries = pod.virtual_pods.map(each =>
+    entry(each.name, each.colour, each.accelerators, each.ready, each.security));
 
   if (pod.unassigned?.length) entries.push(entry("In none", "none", pod.unassigned, true));
   update($("vpods"), entries);
