@@ -69,6 +69,15 @@ def pairings(daemon, accelerator):
     return daemon.json("keys", "list", accelerator)["pairings"]
 
 
+def wait_paired(daemon, source, peer):
+    """Reads until that works on every plane. One whose link has just returned is not yet used."""
+    planes = len(security(daemon, source))
+    wait_for(lambda: daemon.run("get", "--as", source, "--peer", peer, "--addr", 0, "--bytes",
+                                "16K", status=None, text=False).returncode == 0
+             and [each["state"] for each in pairings(daemon, source) if each["peer"] == peer]
+             == ["ready"] * planes, "keys on every plane")
+
+
 def wait_master_key(daemon, accelerator, generation):
     """Waits until both directions of all its pairings have been swapped that often."""
     wait_for(lambda: {(each["state"], each["tx"]["master_key"], each["rx"]["master_key"])

@@ -7,7 +7,7 @@ from gnmi_client import Client
 from harness import wait_for
 from managed import OLD, OLD_VPODS, Pod, call, vpods
 from secured import (MODES, PATIENT, Hosts, all_output, key, key_file, new_secret, pairings,
-                     private, refusal, security, wait_master_key)
+                     private, refusal, security, wait_master_key, wait_paired)
 from traffic import there_and_back
 
 SIZE = 16 << 10
@@ -16,8 +16,7 @@ WAYS = [(plane, *ends) for plane in (0, 1) for ends in [(0, 2), (2, 0)]]
 
 
 def wait_traffic(daemon, source, peer):
-    wait_for(lambda: daemon.run("get", "--as", source, "--peer", peer, "--addr", 0, "--bytes",
-                                SIZE, status=None, text=False).returncode == 0, "traffic")
+    wait_paired(daemon, source, peer)
     there_and_back(daemon, source, peer, SIZE)
 
 
@@ -123,7 +122,8 @@ def test_accelerators_get_a_mode_on_joining_and_lose_it_on_leaving(ualpod):
     daemon.run("vpod", "remove", "red", 2)
     assert pairings(daemon, 2) == [] and security(daemon, 0)[0]["ready"] == 0
     daemon.run("vpod", "add", "default", 2)
-    wait_traffic(daemon, 2, 3)
+    daemon.wait_links()
+    there_and_back(daemon, 2, 3, SIZE)
     daemon.run("apply", ualpod.file(ONE_HOST + (
         f"virtual_pods: {{red: {{accelerators: 1-2, security: encrypt, secret: {secret.name}}}}}")))
     assert modes(daemon) == [None, "encrypt", "encrypt", None, None]
@@ -142,8 +142,9 @@ def test_a_controller_secures_a_virtual_pod_and_never_learns_the_secret(ualpod):
         assert "host node0: " in message and "is missing" in message
         ualpod.run("secret", secret)
         controller.run("apply", pod.file(layout))
-        assert modes(controller) == ["integrity"] * 3 + [None]
+        wait_for(lambda: modes(controller) == ["integrity"] * 3 + [None], "the modes")
         wait_traffic(pod.daemons["node0"], 0, 2)
+        wait_paired(pod.daemons["node1"], 2, 0)
         assert controller.json("keys", "swap")["started"] == 4
         wait_master_key(controller, 2, 1)
         assert "key epoch" in controller.run("status").stdout

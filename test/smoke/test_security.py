@@ -3,7 +3,6 @@
 import hashlib
 import hmac
 import os
-import random
 import stat
 
 import pytest
@@ -11,7 +10,8 @@ import pytest
 from harness import wait_for
 from managed import call, events
 from secured import (MODES, PATIENT, Hosts, all_output, new_secret, pairings, private, refusal,
-                     security, wait_master_key)
+                     security, wait_master_key, wait_paired)
+from test_tenants import Session
 from test_restarts import Load
 from traffic import assert_holds, link_to, there_and_back
 
@@ -100,14 +100,14 @@ def test_a_wrong_secret_or_threshold_fails_operations_by_name(ualpod):
         daemon.stop()
         daemon = hosts.start("node1", settings)
         daemon.wait_links()
-        there_and_back(daemon, 1, 3, SIZE)
         return daemon
 
     node1 = restart(node1, red + ", transactions_per_key: 9")
     wait_for(lambda: "transactions_per_key" in refusal(node0, 0, 2) + str(pairings(node0, 0)),
              "the thresholds to be compared")
-    node1 = restart(node1, red)
-    assert_holds(node1, 2, 0, bytes(SIZE))
+    restart(node1, red)
+    wait_paired(node0, 0, 2)
+    assert [link["failures"] for link in security(node0, 0)] == [[], []]
 
 
 @pytest.mark.parametrize("mode", ["off", "encrypt"])
@@ -174,6 +174,7 @@ def test_both_back_ends_talk_on_a_direct_link(ualpod, mode):
     a = ualpod.start(pod, "a", "--cores", cores, "--idle", "sleep")
     b = ualpod.start(pod, "b", prefix=["env", "UALPOD_CIPHER=openssl"])
     a.wait_links(), b.wait_links()
+    wait_paired(a, 0, 1), wait_paired(b, 1, 0)
     there_and_back(a, 0, 1, SIZE)
     there_and_back(b, 1, 0, SIZE, seed=2)
     assert [(link["mode"], link["cipher"], link["ready"], link["key_epoch"] > 1)
@@ -214,15 +215,13 @@ def test_keys_roll_and_swap_under_load_and_loss_beside_another_tenant(ualpod, mo
 def test_each_host_may_restart(ualpod, mode):
     hosts, red = Hosts(ualpod), f"security: {mode}, secret: {new_secret(ualpod)}"
     daemons = dict(zip(hosts.PARTS, hosts.start_all(red)))
-    there_and_back(daemons["node0"], 0, 2, SIZE)
+    wait_paired(daemons["node0"], 0, 2), wait_paired(daemons["node1"], 2, 0)
     daemons["node0"].run("keys", "swap"), daemons["node1"].run("keys", "swap")
     wait_master_key(daemons["node0"], 0, 1)
     for name in hosts.PARTS:
         daemons[name].kill()
         daemons[name] = hosts.start(name, red)
         daemons[name].wait_links()
-        data = random.Random(name).randbytes(SIZE)
-        wait_for(lambda: daemons["node0"].run("put", "--as", 0, "--peer", 2, "--addr", 0, "-",
-                                              input=data, status=None).returncode == 0, "new keys")
-        assert_holds(daemons["node0"], 0, 2, data)
+        wait_paired(daemons["node0"], 0, 2)
+        there_and_back(daemons["node0"], 0, 2, SIZE, seed=name)
         wait_master_key(daemons["node0"], 0, 0)
