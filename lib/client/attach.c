@@ -69,6 +69,14 @@ map(int fd, size_t bytes)
 	return at;
 }
 
+static enum ualpod_security
+read_security(const char *name)
+{
+	if (strcmp(name, "integrity") == 0)
+		return UALPOD_SECURITY_INTEGRITY;
+	return strcmp(name, "encrypt") == 0 ? UALPOD_SECURITY_ENCRYPT : UALPOD_SECURITY_OFF;
+}
+
 static int
 adopt(struct ualpod *dev, const json_t *session, const int *fds)
 {
@@ -80,6 +88,9 @@ adopt(struct ualpod *dev, const json_t *session, const int *fds)
 	dev->open_bytes = ual_json_number(session, "open_memory");
 	dev->collective_timeout = ual_json_number(session, "collective_timeout_ns");
 	dev->local_bytes = ual_json_number(session, "mapped_bytes");
+	dev->security = read_security(ual_json_text(session, "security"));
+	dev->trusts_switch = dev->security == UALPOD_SECURITY_OFF ||
+			     json_is_true(json_object_get(session, "trust_switch"));
 	if (dev->planes == 0 || dev->planes > UAL_CLIENT_MAX_PLANES)
 		return ual_client_fail(-EPROTO);
 	dev->all_planes = UINT64_MAX >> (64 - dev->planes);
@@ -238,6 +249,12 @@ uint64_t
 ualpod_open_bytes(const struct ualpod *dev)
 {
 	return dev->open_bytes;
+}
+
+enum ualpod_security
+ualpod_security(const struct ualpod *dev)
+{
+	return dev->security;
 }
 
 int

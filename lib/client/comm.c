@@ -204,7 +204,9 @@ set_up(struct ualpod_comm *comm, const unsigned int *ids)
 	int ret = check_options(&comm->options);
 
 	STAILQ_INIT(&comm->calls);
-	comm->group = comm->options.flags & UALPOD_COMM_GROUP ? (int)comm->options.group : -1;
+	comm->group = -1;
+	if (comm->options.flags & UALPOD_COMM_GROUP && comm->dev->trusts_switch)
+		comm->group = (int)comm->options.group;
 	if (ret == 0)
 		ret = take_ranks(comm, ids);
 	if (ret == 0)

@@ -90,6 +90,8 @@ struct ualpod {
 	uint64_t memory_bytes;
 	uint64_t open_bytes;
 	uint64_t collective_timeout;
+	enum ualpod_security security;
+	bool trusts_switch; /**< It may see collectives, as it always may without security. */
 	uint64_t members[UAL_MAX_ACCELERATORS / 64];
 	uint8_t *staging; /**< For the blocking transfers; allocated on first use. */
 

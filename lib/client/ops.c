@@ -497,8 +497,13 @@ static int
 post_to_group(struct ualpod_comm *comm, struct ual_sqe *sqe, const void *local, unsigned int flags,
 	      void *context)
 {
-	int group = ual_comm_need_group(comm);
+	int group;
 
+	if (comm->dev->security != UALPOD_SECURITY_OFF)
+		return ual_error_set(ual_client_error(), UALPOD_ERROR_NO_SWITCH,
+				     "a secured virtual pod has no group primitives, as the switch "
+				     "cannot read them; use a collective");
+	group = ual_comm_need_group(comm);
 	if (group < 0)
 		return group;
 	if (!(sqe->flags & UAL_SQE_INLINE) &&

@@ -93,6 +93,15 @@ uint64_t ualpod_open_bytes(const struct ualpod *dev);
 /** Like ualpod_list(), for the members of the accelerator's virtual pod, itself included. */
 int ualpod_members(const struct ualpod *dev, unsigned int *ids, unsigned int max);
 
+enum ualpod_security {
+	UALPOD_SECURITY_OFF,
+	UALPOD_SECURITY_ENCRYPT,
+	UALPOD_SECURITY_INTEGRITY,
+};
+
+/** How the virtual pod's traffic is protected. It cannot change while the handle works. */
+enum ualpod_security ualpod_security(const struct ualpod *dev);
+
 /* Memory. */
 
 /** Where the accelerator's memory is mapped: add a fabric address to get a pointer. */

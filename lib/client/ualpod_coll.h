@@ -183,8 +183,8 @@ int ualpod_all_to_all_v(struct ualpod_comm *comm, const void *send, const size_t
 
 /*
  * Group primitives. One rank alone calls these. They are operations of ualpod.h in every way, but
- * act through the switch on the same address of every rank, the caller included. Without a group
- * they give UALPOD_ERROR_NO_SWITCH.
+ * act through the switch on the same address of every rank, the caller included. Without a group,
+ * and in a secured virtual pod, they give UALPOD_ERROR_NO_SWITCH.
  */
 
 int ualpod_group_put(struct ualpod_comm *comm, uint64_t remote, const void *local, size_t bytes,

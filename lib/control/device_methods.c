@@ -31,11 +31,14 @@ describe(const struct ual_device *device, const struct ual_vpod *vpod)
 	const struct ual_ids alone = {&id, 1};
 
 	return json_pack(
-		"{si si sI sI sI so sb sI}", "accelerator", id, "planes", device->host->pod_planes,
-		"memory", (json_int_t)memory->bytes, "open_memory", (json_int_t)memory->open_bytes,
-		"mapped_bytes", (json_int_t)memory->local_bytes, "members",
-		ual_json_ids(vpod != NULL ? &vpod->members : &alone), "switched", !pod->direct,
-		"collective_timeout_ns", (json_int_t)pod->collective_timeout);
+		"{si si sI sI sI so sb sI ss sb}", "accelerator", id, "planes",
+		device->host->pod_planes, "memory", (json_int_t)memory->bytes, "open_memory",
+		(json_int_t)memory->open_bytes, "mapped_bytes", (json_int_t)memory->local_bytes,
+		"members", ual_json_ids(vpod != NULL ? &vpod->members : &alone), "switched",
+		!pod->direct, "collective_timeout_ns", (json_int_t)pod->collective_timeout,
+		"security",
+		ual_security_names[vpod != NULL ? vpod->settings.security : UAL_SECURITY_OFF],
+		"trust_switch", vpod != NULL && vpod->settings.trust_switch);
 }
 
 void

@@ -6,6 +6,7 @@
  */
 #include <errno.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -131,6 +132,8 @@ open_group(MPI_Comm comm, struct ual_mpi_team *team, uint32_t tag, struct ual_er
 	pthread_mutex_unlock(&ual_mpi.lock);
 	if (ret < 0)
 		ual_error_set(error, ret, "%s", ualpod_last_error());
+	else
+		ual_error_set(error, 0, "another rank has no group in the switch, or another one");
 	if (all_have(comm, ret < 0 ? ret : ualpod_comm_group(team->comm)))
 		return 0;
 	close_group(team);
@@ -160,6 +163,20 @@ form(MPI_Comm comm, struct ual_mpi_team *team, struct ual_error *error)
 	return 0;
 }
 
+/* A tenant who has secured the pod would not expect data to leave by another way. */
+static void
+warn_of_transport(const struct ual_mpi_team *team, const struct ual_error *why)
+{
+	static atomic_flag warned = ATOMIC_FLAG_INIT;
+
+	if (team->rank == 0 && ualpod_security(ual_mpi.dev) != UALPOD_SECURITY_OFF &&
+	    !atomic_flag_test_and_set(&warned))
+		fprintf(stderr,
+			"ualpod-mpi: %s. Collectives stay with MPI, whose traffic is secured only "
+			"over the libfabric provider\n",
+			why->message);
+}
+
 static int
 make_attribute(MPI_Comm comm, void **value, struct ual_error *error)
 {
@@ -186,6 +203,8 @@ make_attribute(MPI_Comm comm, void **value, struct ual_error *error)
 			*value = ret == 0 ? (void *)team : &groupless;
 		}
 	}
+	if (ret == UALPOD_ERROR_NO_SWITCH)
+		warn_of_transport(team, error);
 	if (*value != team)
 		free(team);
 	return ret == UALPOD_ERROR_NO_SWITCH ? 0 : ret;

@@ -117,6 +117,19 @@ class Harness:
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         return path
 
+    def secret(self):
+        """A new secret file."""
+        path = self.file(os.urandom(16).hex(), "secret")
+        path.chmod(0o600)
+        return path
+
+    def secured(self, accelerators, mode, **settings):
+        """The line of a pod file for one secured virtual pod, by default with a new secret."""
+        if not {"secret", "keys"} & set(settings):
+            settings["secret"] = self.secret()
+        vpod = {"accelerators": accelerators, "security": mode} | settings
+        return f"virtual_pods: {json.dumps({'default': vpod}, default=str)}\n"
+
     def run(self, *args, status=0, prefix=(), program=BINARY, env=None, text=True, **options):
         """Runs a command to its end, and fails unless it exits with `status` (None for any).
 

@@ -134,3 +134,12 @@ def test_a_dead_daemon_is_named(ualpod, mpirun):
 def test_a_bad_start_is_named(ualpod, pod, mpirun, ranks, variable, message):
     setting = variable.format(absent=ualpod.path("sock"))
     assert message in mpirun("sizes", (pod.socket, ranks, "env", setting), status=1).stderr
+
+
+@pytest.mark.parametrize("trusted", [True, False])
+def test_a_secured_pod_takes_collectives_only_if_it_trusts_its_switch(ualpod, mpirun, trusted):
+    daemon = ualpod.start(f"{HOSTS}\n" + ualpod.secured("0-3", "integrity", trust_switch=trusted))
+    result = mpirun("types", (daemon.socket, 2))
+    ways = (52, 0) if trusted else (0, 52)
+    assert calls(result, 2) == each(ways, ways, ways)
+    assert result.stderr.count("secured only over the libfabric provider") == (not trusted)

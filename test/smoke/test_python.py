@@ -272,3 +272,28 @@ def test_the_installed_package(daemon, ualpod):
     program = "import ualpod; print(ualpod.accelerators(), open('/proc/self/maps').read())"
     output = ualpod.run("-c", program, program=sys.executable, env=env, cwd="/").stdout
     assert output.startswith("[0, 1, 2, 3]") and str(library) in output
+
+
+def test_a_secured_pod_has_collectives_and_no_primitives(ualpod):
+    daemon = ualpod.start(f"{POD}\n" + ualpod.secured("0-3", "integrity"))
+    with pod.attach(0, socket=daemon.socket) as a, pod.attach(1, socket=daemon.socket) as b:
+        assert a.security == "integrity"
+        a.wait_links()
+        b.wait_links()
+        ranks = [device.communicator([0, 1], group=0) for device in (a, b)]
+        values = [np.full(1000, rank + 1, np.int32) for rank in range(2)]
+        finish(rank.all_reduce(array) for rank, array in zip(ranks, values))
+        assert all((array == 3).all() for array in values)
+        assert "trust_switch" in ranks[0].fallback
+        with pytest.raises(pod.NoSwitchError, match="no group primitives"):
+            ranks[0].group_atomic(0, "add", 1)
+
+
+def test_a_collective_without_keys_fails_at_once(ualpod):
+    daemon = ualpod.start(f"timeouts: {{collective: 10min}}\n{POD}\n"
+                          + ualpod.secured("0-3", "encrypt", keys="loaded"))
+    with pod.attach(0, socket=daemon.socket) as device:
+        device.wait_links()
+        with pytest.raises(pod.NoKeysError, match="rank 1 .* not been loaded") as caught:
+            device.communicator([0, 1]).barrier().wait(TIMEOUT)
+        assert isinstance(caught.value, pod.SecurityError)

@@ -44,6 +44,7 @@ _PROTOTYPES: dict[str, tuple[Any, list[Any]]] = {
     "planes": (c_uint, [c_void_p]),
     "memory_bytes": (c_uint64, [c_void_p]),
     "open_bytes": (c_uint64, [c_void_p]),
+    "security": (c_int, [c_void_p]),
     "members": (c_int, [c_void_p, c_void_p, c_uint]),
     "memory": (c_void_p, [c_void_p]),
     "alloc": (c_int, [c_void_p, c_size_t, c_void_p, c_void_p]),

@@ -68,6 +68,7 @@ class Device:
             self.planes: int = lib.ualpod_planes(handle)
             self.memory_bytes: int = lib.ualpod_memory_bytes(handle)
             self.open_bytes: int = lib.ualpod_open_bytes(handle)
+            self.security: str = ("off", "encrypt", "integrity")[lib.ualpod_security(handle)]
             self.members = _ids(lib.ualpod_members, handle)
             self._base: int = lib.ualpod_memory(handle)
 
