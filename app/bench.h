@@ -5,6 +5,7 @@
 #include "bench/sweep.h"
 #include "bench/team.h"
 #include "cli.h"
+#include "security/security.h"
 
 struct ual_private_pod;
 
@@ -16,11 +17,15 @@ int bench_moe(int argc, char **argv);
 int bench_mixed(int argc, char **argv);
 int bench_hop(int argc, char **argv);
 
+/** Beside the values of enum ual_security. */
+#define BENCH_ALL_MODES (UAL_SECURITY_INTEGRITY + 1)
+
 struct bench {
 	/* The caller sets the defaults and the report's columns, and zeroes the rest. */
 	struct ual_sweep sweep;
 	unsigned int default_count;
 	struct ual_report report;
+	bool point_to_point; /**< It takes --security all, and not --trust-switch. */
 
 	bool max_given; /**< The user chose the largest size. */
 	struct ual_team_config team;
@@ -29,6 +34,8 @@ struct bench {
 	uint64_t count;
 	uint64_t planes;
 	struct ual_ids cores;
+	int security;
+	bool trust_switch;
 	struct ual_private_pod *pod;
 };
 
@@ -42,6 +49,12 @@ int bench_parse(struct bench *bench, int argc, char **argv, const struct cli_usa
 
 /** Unless there is a daemon, starts a pod where each rank can allocate `room`. Returns an errno. */
 int bench_start_pod(struct bench *bench, uint64_t room, struct ual_error *error);
+
+/** Starts any pod, fills in the report, and returns a status. */
+typedef int bench_fn(struct bench *bench, void *arg);
+
+/** Calls measure(); or with --security all does so in each mode, and reports their costs. */
+int bench_each_mode(struct bench *bench, bench_fn *measure, void *arg);
 
 /** Ends the report and any pod. Returns `status`, or CLI_FAILED if data was wrong. */
 int bench_finish(struct bench *bench, int status);

@@ -46,8 +46,14 @@ settle_sizes(struct bench *bench, const struct sizes *sizes)
 }
 
 static int
-settle_pod(struct bench *bench)
+settle_pod(struct bench *bench, bool security_given)
 {
+	if (bench->team.socket != NULL && (security_given || bench->trust_switch))
+		return cli_usage_error(
+			"a daemon's pod file sets its security; leave out --security and "
+			"--trust-switch, or --socket and $" UAL_SOCKET_VARIABLE);
+	if (bench->trust_switch && bench->security == UAL_SECURITY_OFF)
+		return cli_usage_error("--trust-switch needs --security encrypt or integrity");
 	if (bench->team.socket != NULL &&
 	    (bench->count != 0 || bench->planes != 0 || bench->cores.count != 0))
 		return cli_usage_error(
@@ -62,7 +68,9 @@ int
 bench_parse(struct bench *bench, int argc, char **argv, const struct cli_usage *usage,
 	    const struct cli_option *options, uint64_t size_limit)
 {
+	static const char *const or_all[] = {"off", "encrypt", "integrity", "all", NULL};
 	struct sizes sizes = {0};
+	bool security_given = false;
 	char count_help[64];
 	const struct cli_option shared[] = {
 		{"size", 's', .size = &sizes.only, .min = 1, .max = size_limit,
@@ -88,6 +96,12 @@ bench_parse(struct bench *bench, int argc, char **argv, const struct cli_usage *
 		{"cores", .ids = &bench->cores, .max = UAL_POD_MAX_CORES - 1,
 		 .help = "pin our own pod's workers to these cores, and spin"},
 		{"json", .flag = &bench->report.json, .help = "print the results as JSON"},
+		{"security", .choice = &bench->security, .given = &security_given,
+		 .choices = bench->point_to_point ? or_all : ual_security_names,
+		 .help = bench->point_to_point ? "our own pod's, default off; 'all' compares them"
+					       : "our own pod's; default off"},
+		{bench->point_to_point ? NULL : "trust-switch", .flag = &bench->trust_switch,
+		 .help = "let our own secured pod's switch run collectives"},
 		{0},
 	};
 	struct cli_option table[MAX_OWN_OPTIONS + UAL_DIM(shared)];
@@ -107,7 +121,7 @@ bench_parse(struct bench *bench, int argc, char **argv, const struct cli_usage *
 	status = cli_parse(argc, argv, usage, table);
 	if (status == CLI_CONTINUE)
 		status = settle_sizes(bench, &sizes);
-	return status == CLI_CONTINUE ? settle_pod(bench) : status;
+	return status == CLI_CONTINUE ? settle_pod(bench, security_given) : status;
 }
 
 int
@@ -118,6 +132,8 @@ bench_start_pod(struct bench *bench, uint64_t room, struct ual_error *error)
 		.planes = bench->planes,
 		.room = room,
 		.cores = bench->cores,
+		.security = bench->security,
+		.trust_switch = bench->trust_switch,
 	};
 	int result;
 

@@ -98,8 +98,9 @@ parse(struct bench *bench, struct ual_rma_config *config, int argc, char **argv,
 }
 
 static int
-measure(struct bench *bench, struct ual_rma_config *config)
+measure(struct bench *bench, void *arg)
 {
+	struct ual_rma_config *config = arg;
 	struct ual_error error;
 	int result = ual_rma_check(config, &error);
 
@@ -118,6 +119,7 @@ run(int argc, char **argv, const struct cli_usage *usage, enum ual_flow_op op, u
 		.sweep = {.min = 8, .max = max_bytes},
 		.default_count = 2,
 		.report.columns = ual_rma_columns,
+		.point_to_point = true,
 	};
 	struct ual_rma_config config = {
 		.op = op,
@@ -129,7 +131,9 @@ run(int argc, char **argv, const struct cli_usage *usage, enum ual_flow_op op, u
 	};
 	int status = parse(&bench, &config, argc, argv, usage);
 
-	return bench_finish(&bench, status == CLI_CONTINUE ? measure(&bench, &config) : status);
+	if (status == CLI_CONTINUE)
+		status = bench_each_mode(&bench, measure, &config);
+	return bench_finish(&bench, status);
 }
 
 int
@@ -138,6 +142,7 @@ bench_write(int argc, char **argv)
 	static const struct cli_usage usage = {
 		"Measures writes, by default of 8 bytes to 1 MiB.\n" WHERE_IT_RUNS,
 		"ualpod bench write -s 256 --bidirectional --count 8\n"
+		"ualpod bench write -b 256 -e 64K -f 16 --security all\n"
 		"ualpod bench write -s 64K --pattern incast --rate 0.5 -D 5s --count 9",
 	};
 

@@ -5,6 +5,7 @@ app_sources = files(
   'bench_coll.c',
   'bench_common.c',
   'bench_hop.c',
+  'bench_modes.c',
   'bench_rma.c',
   'capture.c',
   'certs.c',

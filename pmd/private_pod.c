@@ -11,10 +11,13 @@
 
 #include "daemon.h"
 #include "pod/pod.h"
+#include "security/key_file.h"
 
 #define MIB (UINT64_C(1) << 20)
 #define SPARE_MEMORY (4 * MIB) /* The open window, and small allocations. */
 #define SOCKET_NAME "/socket"
+#define SECRET_NAME "/secret"
+#define SOURCE "built-in pod"
 #define PATH_BYTES sizeof(((struct sockaddr_un *)NULL)->sun_path)
 
 struct ual_private_pod {
@@ -23,6 +26,7 @@ struct ual_private_pod {
 	bool apart;
 	char directory[PATH_BYTES - sizeof(SOCKET_NAME)];
 	char socket[PATH_BYTES];
+	char secret[PATH_BYTES];
 };
 
 /* A process has one daemon, and a signal handler must find it. */
@@ -32,6 +36,7 @@ static void
 remove_files(void)
 {
 	unlink(the_pod.socket);
+	unlink(the_pod.secret);
 	rmdir(the_pod.directory);
 }
 
@@ -67,6 +72,7 @@ make_directory(struct ual_private_pod *pod, struct ual_error *error)
 		    mkdtemp(pod->directory) == NULL)
 			continue;
 		snprintf(pod->socket, sizeof(pod->socket), "%s" SOCKET_NAME, pod->directory);
+		snprintf(pod->secret, sizeof(pod->secret), "%s" SECRET_NAME, pod->directory);
 		return 0;
 	}
 	return ual_error_set(
@@ -77,15 +83,24 @@ make_directory(struct ual_private_pod *pod, struct ual_error *error)
 static struct ual_pod *
 describe(const struct ual_private_pod_config *config, struct ual_error *error)
 {
-	char text[256];
+	char text[512], source[PATH_BYTES + sizeof(SOURCE)];
+	int length = snprintf(text, sizeof(text),
+			      "planes: %u\n"
+			      "memory: %" PRIu64 "\n"
+			      "hosts: {self: {switch_planes: 0-%u, accelerators: 0-%u}}\n",
+			      config->planes, ual_align_up(config->room, MIB) + SPARE_MEMORY,
+			      config->planes - 1, config->count - 1);
 
-	snprintf(text, sizeof(text),
-		 "planes: %u\n"
-		 "memory: %" PRIu64 "\n"
-		 "hosts: {self: {switch_planes: 0-%u, accelerators: 0-%u}}\n",
-		 config->planes, ual_align_up(config->room, MIB) + SPARE_MEMORY, config->planes - 1,
-		 config->count - 1);
-	return ual_pod_parse(text, "built-in pod", error);
+	if (config->security == UAL_SECURITY_OFF)
+		return ual_pod_parse(text, SOURCE, error);
+	/* The secret's name is relative to the source's, which spares it any quoting. */
+	snprintf(source, sizeof(source), "%s/" SOURCE, the_pod.directory);
+	snprintf(text + length, sizeof(text) - length,
+		 "virtual_pods: {default: {accelerators: 0-%u, security: %s, secret: ." SECRET_NAME
+		 ", trust_switch: %s}}\n",
+		 config->count - 1, ual_security_names[config->security],
+		 config->trust_switch ? "true" : "false");
+	return ual_pod_parse(text, source, error);
 }
 
 /*
@@ -150,7 +165,11 @@ ual_private_pod_start(const struct ual_private_pod_config *config, struct ual_pr
 	for (unsigned int i = 0; i < daemon.host.core_count; i++)
 		cores[i] = config->cores.id[i];
 	daemon.host.pod = the_pod.pod = describe(config, error);
-	result = the_pod.pod != NULL ? start_daemon(config, &daemon, error) : -EINVAL;
+	result = the_pod.pod != NULL ? 0 : -EINVAL;
+	if (result == 0 && config->security != UAL_SECURITY_OFF)
+		result = ual_secret_create(the_pod.secret, error);
+	if (result == 0)
+		result = start_daemon(config, &daemon, error);
 	if (result < 0)
 		ual_private_pod_stop(&the_pod);
 	else

@@ -1,6 +1,7 @@
 /* A whole pod in this process, for its own use: a switch and accelerators 0 to count - 1. */
 #pragma once
 
+#include "security/security.h"
 #include "util/units.h"
 
 struct ual_private_pod;
@@ -10,6 +11,8 @@ struct ual_private_pod_config {
 	unsigned int planes;
 	uint64_t room;        /**< How much each accelerator must be able to allocate. */
 	struct ual_ids cores; /**< For its workers. Empty: one worker, which backs off when idle. */
+	enum ual_security security; /**< With a secret that is made for it. */
+	bool trust_switch;
 };
 
 /**

@@ -397,6 +397,7 @@ ual_hop_run(const struct ual_hop_config *config, struct ual_report *report, stru
 	json_t *environment = ual_bench_environment();
 	int result;
 
+	json_object_update_new(environment, json_pack("{ss sn}", "security", "off", "cipher"));
 	json_object_set_new(environment, "settings",
 			    json_pack("{sI sI sI}", "ports", (json_int_t)config->ports, "mtu",
 				      (json_int_t)config->mtu, "workers",

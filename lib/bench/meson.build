@@ -1,6 +1,7 @@
 lib_sources += files(
   'coll.c',
   'coll_case.c',
+  'cost.c',
   'crew.c',
   'demo.c',
   'environment.c',

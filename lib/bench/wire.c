@@ -5,6 +5,7 @@
 
 #include "bench/environment.h"
 #include "control/client.h"
+#include "util/json.h"
 
 static bool
 is_switch(const json_t *link, const char *key)
@@ -111,6 +112,24 @@ describe_drivers(const json_t *status)
 	return json_string(text);
 }
 
+/* As the daemon has them for the first local rank. An unsecured link has neither. */
+static json_t *
+describe_security(const struct ual_team *team, const json_t *status)
+{
+	const json_t *link;
+	size_t i;
+
+	json_array_foreach(json_object_get(status, "links"), i, link) {
+		const json_t *security = json_object_get(link, "security");
+
+		if (json_is_object(security) && !is_switch(link, "end") &&
+		    ual_json_number(link, "accelerator") == ualpod_id(team->local[0].dev))
+			return json_pack("{sO sO}", "security", json_object_get(security, "mode"),
+					 "cipher", json_object_get(security, "cipher"));
+	}
+	return json_pack("{ss sn}", "security", "off", "cipher");
+}
+
 int
 ual_team_environment(const struct ual_team *team, json_t **environment, struct ual_error *error)
 {
@@ -125,6 +144,8 @@ ual_team_environment(const struct ual_team *team, json_t **environment, struct u
 								json_object_get(status, "dpdk"),
 								"driver", describe_drivers(status),
 								"pod", describe_pod(team, status)));
+	if (result == 0)
+		result = json_object_update_new(*environment, describe_security(team, status));
 	json_decref(status);
 	if (result == 0)
 		return 0;

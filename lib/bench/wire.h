@@ -39,6 +39,6 @@ ual_wire_tl_efficiency(const struct ual_wire *wire)
 /** A new array of the link ends of the daemon's switch, as the `status` method has them. */
 int ual_switch_links(const struct ual_team *team, json_t **links, struct ual_error *error);
 
-/** ual_bench_environment(), and what the team runs on: `dpdk`, `driver` and `pod`. */
+/** ual_bench_environment(), with the team's `dpdk`, `driver`, `pod`, `security` and `cipher`. */
 int ual_team_environment(const struct ual_team *team, json_t **environment,
 			 struct ual_error *error);

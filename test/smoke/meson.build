@@ -38,6 +38,7 @@ smoke_tests = [
   'run',
   'scale',
   'security',
+  'secured_programs',
   'standby',
   'telemetry',
   'tenants',
