@@ -17,12 +17,6 @@
 #define LEAST_ROOM (2 * MIB)
 #define ROOM_PER_BYTE 8 /* Two buffers, and what the endpoints' algorithms want beside them. */
 
-enum need {
-	NEEDS_ROOM = 1,
-	NEEDS_PEER = 2,
-	NEEDS_FAULTS = 4,
-};
-
 static ual_section_fn survey;
 
 /* Correctness comes after the faults, to show that they did no lasting harm. */
@@ -36,15 +30,18 @@ static const struct step {
 	{"write", "Writes", ual_accept_writes, 0},
 	{"read", "Reads", ual_accept_reads, 0},
 	{"atomic", "Atomics", ual_accept_atomics, 0},
-	{"links", "Load per link", ual_accept_links, NEEDS_ROOM},
-	{"switch", "Collectives on the switch", ual_accept_switch, NEEDS_ROOM | NEEDS_PEER},
+	{"links", "Load per link", ual_accept_links, UAL_NEEDS_ROOM},
+	{"switch", "Collectives on the switch", ual_accept_switch, UAL_NEEDS_ROOM | UAL_NEEDS_PEER},
 	{"endpoints", "Collectives on the endpoints", ual_accept_endpoints,
-	 NEEDS_ROOM | NEEDS_PEER},
+	 UAL_NEEDS_ROOM | UAL_NEEDS_PEER},
 	{"loss", "Collectives with frames lost", ual_accept_lossy,
-	 NEEDS_ROOM | NEEDS_PEER | NEEDS_FAULTS},
-	{"cut", "A link cut, and recovery", ual_accept_cut, NEEDS_ROOM | NEEDS_PEER | NEEDS_FAULTS},
+	 UAL_NEEDS_ROOM | UAL_NEEDS_PEER | UAL_NEEDS_FAULTS},
+	{"cut", "A link cut, and recovery", ual_accept_cut,
+	 UAL_NEEDS_ROOM | UAL_NEEDS_PEER | UAL_NEEDS_FAULTS | UAL_NEEDS_NEW_KEYS},
+	{"security", "Security", ual_accept_security,
+	 UAL_NEEDS_ROOM | UAL_NEEDS_PEER | UAL_NEEDS_SECURITY},
 	{"correctness", "Correctness of every collective", ual_accept_correctness,
-	 NEEDS_ROOM | NEEDS_PEER},
+	 UAL_NEEDS_ROOM | UAL_NEEDS_PEER},
 };
 
 static uint64_t
@@ -144,6 +141,7 @@ describe_pod(struct ual_accept *accept, const struct ual_team *team, json_t *sec
 	}
 
 	accept->ranks = team->ids.count;
+	accept->security = ualpod_security(dev);
 	accept->room = ualpod_memory_bytes(dev) - ualpod_open_bytes(dev);
 	accept->max_bytes = UAL_ACCEPT_MIN_BYTES;
 	while (2 * accept->max_bytes <=
@@ -156,6 +154,27 @@ describe_pod(struct ual_accept *accept, const struct ual_team *team, json_t *sec
 }
 
 static int
+note_key_settings(struct ual_accept *accept, const struct ual_team *team, struct ual_error *error)
+{
+	json_t *answer, *vpod, *member;
+	size_t i, j;
+	int result = ual_control_call(team->control, "vpod.list", NULL, &answer, error);
+
+	if (result < 0)
+		return result;
+	json_array_foreach(json_object_get(answer, "virtual_pods"), i, vpod) {
+		json_array_foreach(json_object_get(vpod, "accelerators"), j, member) {
+			if (json_integer_value(member) != team->ids.id[0])
+				continue;
+			accept->keys_loaded = json_is_string(json_object_get(vpod, "keys"));
+			accept->trust_switch = json_is_true(json_object_get(vpod, "trust_switch"));
+		}
+	}
+	json_decref(answer);
+	return 0;
+}
+
+static int
 survey(struct ual_accept *accept, json_t *section, struct ual_error *error)
 {
 	struct ual_meeting *meeting = NULL;
@@ -164,6 +183,8 @@ survey(struct ual_accept *accept, json_t *section, struct ual_error *error)
 
 	if (result == 0)
 		result = describe_pod(accept, &team, section, error);
+	if (result == 0 && accept->security != UALPOD_SECURITY_OFF)
+		result = note_key_settings(accept, &team, error);
 	if (result == 0)
 		result = ual_section_meet(accept, section, &team, NULL, &meeting, error);
 	ual_meeting_close(meeting);
@@ -171,14 +192,19 @@ survey(struct ual_accept *accept, json_t *section, struct ual_error *error)
 	return result;
 }
 
-static const char *
-obstacle(const struct ual_accept *accept, unsigned int needs)
+const char *
+ual_accept_obstacle(const struct ual_accept *accept, unsigned int needs)
 {
-	if ((needs & NEEDS_FAULTS) && accept->config->no_faults)
+	if ((needs & UAL_NEEDS_SECURITY) && accept->security == UALPOD_SECURITY_OFF)
+		return "the virtual pod has 'security: off'";
+	if ((needs & UAL_NEEDS_FAULTS) && accept->config->no_faults)
 		return "--no-faults forbids injecting faults";
-	if ((needs & NEEDS_PEER) && accept->ranks < 2)
+	if ((needs & UAL_NEEDS_NEW_KEYS) && accept->keys_loaded)
+		return "it would use up keys, which with 'keys: loaded' only an operator can "
+		       "replace";
+	if ((needs & UAL_NEEDS_PEER) && accept->ranks < 2)
 		return "it takes two accelerators, and there is one";
-	if ((needs & NEEDS_ROOM) && accept->room < LEAST_ROOM)
+	if ((needs & UAL_NEEDS_ROOM) && accept->room < LEAST_ROOM)
 		return "there is no room for buffers; make 'memory' 2MiB more than 'open_memory'";
 	return NULL;
 }
@@ -205,7 +231,7 @@ static void
 close_section(const struct ual_accept *accept, json_t *section, int result,
 	      const struct ual_error *error)
 {
-	const char *status = result == 0 ? "passed" : result == UAL_SKIPPED ? "skipped" : "failed";
+	const char *status = ual_section_status(result);
 	FILE *progress = accept->config->progress;
 	uint64_t wrong = 0;
 	const json_t *row;
@@ -237,7 +263,8 @@ run_steps(struct ual_accept *accept, struct ual_energy *energy, struct ual_error
 
 	for (const struct step *step = steps; step < steps + UAL_DIM(steps); step++) {
 		json_t *section = open_section(accept->report, step->name, step->title);
-		const char *reason = halted != NULL ? halted : obstacle(accept, step->needs);
+		const char *reason =
+			halted != NULL ? halted : ual_accept_obstacle(accept, step->needs);
 		uint64_t start = ual_clock_now();
 		int result = reason != NULL ? ual_error_set(error, UAL_SKIPPED, "%s", reason)
 					    : step->run(accept, section, error);

@@ -81,23 +81,6 @@ to_ms(uint64_t ns)
 }
 
 static int
-offer_buffers(struct cut *cut, struct ual_error *error)
-{
-	int result = 0;
-
-	for (unsigned int i = 0; i < cut->team.local_count && result == 0; i++) {
-		const struct ual_rank *rank = &cut->team.local[i];
-		void *buffer;
-
-		result = ualpod_alloc(rank->dev, BUFFER_BYTES, &buffer, &cut->buffers[rank->rank]);
-		if (result == 0)
-			result = ualpod_export(rank->dev, buffer, BUFFER_BYTES, UALPOD_EVERYONE,
-					       UALPOD_READ_WRITE);
-	}
-	return ual_client_result(result, error);
-}
-
-static int
 open_probes(struct cut *cut, struct ual_error *error)
 {
 	unsigned int others = cut->team.ids.count - 1;
@@ -258,22 +241,6 @@ follow(struct cut *cut, struct ual_error *error)
 }
 
 static int
-announce_end(const struct cut *cut, struct ual_error *error)
-{
-	static const uint64_t set = 1;
-	const struct ual_ids *ids = &cut->team.ids;
-	int result = 0;
-
-	for (unsigned int rank = 0; rank < ids->count && result == 0; rank++)
-		if (ual_team_find_local(&cut->team, ids->id[rank]) < 0)
-			result = ualpod_write(cut->victim->dev, ids->id[rank],
-					      cut->buffers[rank] + END_FLAG, &set, sizeof(set));
-	/* Or the meeting would take the failures of the cut for its own. */
-	ualpod_flush(cut->victim->dev, 0);
-	return ual_client_result(result, error);
-}
-
-static int
 drive(struct cut *cut, struct ual_error *error)
 {
 	cut->start = cut->phase_began = ual_clock_now();
@@ -295,7 +262,9 @@ drive(struct cut *cut, struct ual_error *error)
 		if (completed == 0)
 			ual_clock_sleep(NAP);
 	}
-	return cut->victim != NULL ? announce_end(cut, error) : 0;
+	if (cut->victim == NULL)
+		return 0;
+	return ual_section_release(&cut->team, cut->victim->dev, cut->buffers, END_FLAG, error);
 }
 
 static int
@@ -391,7 +360,7 @@ ual_accept_cut(struct ual_accept *accept, json_t *section, struct ual_error *err
 	cut->phase_time = accept->config->quick ? 80 * UAL_MS : 2 * UAL_SECOND;
 	result = ual_team_open(&cut->team, &accept->config->team, error);
 	if (result == 0)
-		result = offer_buffers(cut, error);
+		result = ual_section_offer(&cut->team, BUFFER_BYTES, cut->buffers, error);
 	if (result == 0)
 		result = ual_section_meet(accept, section, &cut->team, cut->buffers, &cut->meeting,
 					  error);

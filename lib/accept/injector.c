@@ -19,7 +19,8 @@ enum refusal {
 static const char *const refusals[] = {
 	[NO_METHOD] = "cannot inject faults; upgrade it",
 	[NO_RIGHT] = "lets only root and its own user inject faults",
-	[NEEDS_OPERATOR] = "has 'recovery: spec', under which a cut lasts until 'ualpod recover'",
+	[NEEDS_OPERATOR] =
+		"has 'recovery: spec', under which a fault can last until 'ualpod recover'",
 };
 
 static const char *const directions[] = {"tx", "rx"};

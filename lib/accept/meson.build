@@ -9,5 +9,8 @@ lib_sources += files(
   'page.c',
   'plot.c',
   'probe.c',
+  'section.c',
+  'security.c',
+  'security_cases.c',
   'traffic.c',
 )

@@ -99,6 +99,16 @@ static const struct ual_column cut_columns[] = {
 	{0},
 };
 
+static const struct ual_column case_columns[] = {
+	{"case",        "case",         NULL,        -1, 0},
+	{"status",      "outcome",      NULL,        -1, 0},
+	{"summary",     "found",        NULL,        -1, 0},
+	{"succeeded",   "succeeded",    NULL,         1, 0},
+	{"failed",      "failed",       NULL,         1, 0},
+	{"wrong",       "wrong",        NULL,         1, 0},
+	{0},
+};
+
 static const struct ual_column check_columns[] = {
 	{"collective",  "collective",   NULL,        -1, 0},
 	{"algo",        "algorithm",    NULL,        -1, 0},
@@ -176,6 +186,8 @@ draw_pod(const struct page *page, const json_t *section)
 	write_fact(out, "CPU", environment, "cpu");
 	write_fact(out, "Cores", environment, "cores");
 	write_fact(out, "Vector code", environment, "isa");
+	write_fact(out, "Security", environment, "security");
+	write_fact(out, "Cipher", environment, "cipher");
 	if (json_array_size(json_object_get(page->report, "faults")) > 0)
 		write_fact(out, "Faults in force", page->report, "faults");
 	fputs("</dl>\n", out);
@@ -273,6 +285,21 @@ draw_cut(const struct page *page, const json_t *section)
 }
 
 static void
+draw_security(const struct page *page, const json_t *section)
+{
+	FILE *out = page->out;
+
+	fputs("<dl>\n", out);
+	write_fact(out, "Mode", section, "mode");
+	write_fact(out, "Cipher", section, "cipher");
+	write_fact(out, "Switch trusted", section, "trust_switch");
+	write_fact(out, "From accelerator", section, "accelerator");
+	write_fact(out, "To accelerator", section, "peer");
+	write_fact(out, "Time to new keys, ms", section, "new_keys_ms");
+	fputs("</dl>\n", out);
+}
+
+static void
 draw_energy(const struct page *page, const json_t *section)
 {
 	json_t *used = json_array(), *other;
@@ -314,6 +341,9 @@ static const struct view {
 	 "Every rank writes, reads back and counts. Recovery time runs from mending the link to "
 	 "the "
 	 "first round trip over it."},
+	{"security", draw_security, case_columns,
+	 "The last rank writes to the first, and reads back. The time to new keys runs from "
+	 "posting the spoiled write to the next round trip on its plane."},
 	{"correctness", NULL, check_columns,
 	 "Run after the faults, and compared bit for bit with results worked out separately."},
 	{"energy", draw_energy, zone_columns,

@@ -15,8 +15,9 @@ import pytest
 from harness import BINARY, TIMEOUT, at_once, environment, wait_for
 
 SECTIONS = ["pod", "write", "read", "atomic", "links", "switch", "endpoints", "loss", "cut",
-            "correctness", "energy"]
+            "security", "correctness", "energy"]
 FAULTS = {"loss", "cut"}
+IDLE = {"security", "energy"}
 PAIR = "hosts: {a: {switch_planes: [0], accelerators: 0-1}}"
 
 
@@ -90,7 +91,8 @@ def powercap(ualpod):
 def test_its_own_pod_passes_every_section(ualpod, powercap):
     report = Report(ualpod, "--json")
     assert json.loads(report.result.stdout) == report.json
-    assert report.named("passed") == set(SECTIONS)
+    assert report.named("passed") == set(SECTIONS) - {"security"}
+    assert "security: off" in report.sections["security"]["summary"]
     assert report.json["environment"]["dpdk"] in report.page.text
     for row in report.rows("write") + report.rows("read") + report.rows("atomic"):
         assert row["gbps"] > 0 and 0 < row["time_us"] <= row["p99_us"] <= row["p999_us"]
@@ -115,7 +117,7 @@ def test_hosts_reach_one_verdict_and_leave_the_pod_files_faults(ualpod):
     daemons = ualpod.start_two_hosts("groups: {0: [0, 1, 2]}\nfaults: [{delay: 3us}]")
     before = [faults(daemon) for daemon in daemons]
     a, b = at_once(*[lambda daemon=daemon: Report(daemon, "-e", "4K") for daemon in daemons])
-    assert a.named("skipped") == b.named("skipped") == {"energy"}
+    assert a.named("skipped") == b.named("skipped") == IDLE
     assert a.rows("links") == b.rows("links") and len(a.rows("links")) == 3
     assert a.sections["cut"]["timeline"] == b.sections["cut"]["timeline"]
     assert all(before) and [a.json["faults"], b.json["faults"]] == before
@@ -135,7 +137,7 @@ def test_hosts_reach_one_verdict_and_leave_the_pod_files_faults(ualpod):
 ])
 def test_a_section_that_cannot_run_says_why(ualpod, pod, args, skipped, why):
     report = Report(ualpod.start(pod), "-e", "4K", *args)
-    assert report.named("skipped") == skipped | {"energy"}
+    assert report.named("skipped") == skipped | IDLE
     assert all(why in report.sections[name]["summary"] for name in skipped)
 
 
@@ -146,7 +148,7 @@ def test_a_user_who_may_not_inject_faults(ualpod):
     ualpod.directory.chmod(0o777)
     daemon.socket.chmod(0o666)
     report = Report(daemon, program=shutil.copy(BINARY, ualpod.directory), user=65534)
-    assert report.named("skipped") == FAULTS | {"energy"}
+    assert report.named("skipped") == FAULTS | IDLE
     assert "only root" in report.sections["cut"]["summary"]
 
 
@@ -214,3 +216,44 @@ def test_an_output_that_cannot_be_written_is_refused_at_once(ualpod, output):
 def test_collectives_follow_the_cut_of_one_plane_among_two(ualpod):
     report = Report(ualpod, "--planes", 2, "--count", 2)
     assert [report.sections[name]["status"] for name in ("cut", "correctness")] == ["passed"] * 2
+
+
+def outcomes(report):
+    return {row["case"]: row["status"] for row in report.rows("security")}
+
+
+def test_hosts_of_a_secured_pod_pass_every_section(ualpod):
+    daemons = ualpod.start_two_hosts(ualpod.secured("0-2", "integrity", trust_switch=True))
+    a, b = at_once(*[lambda daemon=daemon: Report(daemon, "-e", "4K") for daemon in daemons])
+    assert a.named("skipped") == b.named("skipped") == {"energy"}
+    assert a.rows("security") == b.rows("security")
+    assert outcomes(a) == dict.fromkeys(["swaps", "capture", "tampering"], "passed")
+    assert all(row["summary"] in a.page.text for row in a.rows("security"))
+    section = a.sections["security"]
+    assert section["mode"] == "integrity" and section["cipher"] in a.page.text
+    assert section["trust_switch"] and section["swaps"] >= 12 and section["new_keys_ms"] > 0
+    assert section["captured_bytes"] > 512 << 10
+    assert a.rows("security")[-1]["failed"] > 0 and not any(map(faults, daemons))
+
+
+def test_encryption_alone_with_a_switch_that_is_not_trusted(ualpod):
+    report = Report(ualpod, "-e", "4K", "--security", "encrypt", "--planes", 2)
+    assert report.named("skipped") == {"switch", "energy"}
+    assert "trust_switch" in report.sections["switch"]["summary"]
+    assert outcomes(report) == {"swaps": "passed", "capture": "passed", "tampering": "skipped"}
+
+
+def test_loaded_keys_and_a_running_capture_are_left_alone(ualpod):
+    daemon = ualpod.start(f"{PAIR}\n" + ualpod.secured("0-1", "integrity", keys="loaded"))
+    daemon.wait_links()
+    keys = ualpod.file(f"ualpod keys 1\n0 0 1 {os.urandom(32).hex()}\n"
+                       f"0 1 0 {os.urandom(32).hex()}\n", "keys")
+    keys.chmod(0o600)
+    daemon.run("keys", "load", keys)
+    daemon.run("capture", "start", ualpod.path("pcap"))
+    report = Report(daemon, "-e", "4K")
+    assert report.named("skipped") == {"switch", "cut"} | IDLE
+    assert "keys: loaded" in report.sections["cut"]["summary"]
+    assert "capturing already" in report.rows("security")[1]["summary"]
+    assert daemon.json("capture", "status")["state"] == "running"
+    daemon.run("ping")
