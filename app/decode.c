@@ -2,9 +2,11 @@
 #include "decode/decode.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "cli.h"
 #include "commands.h"
+#include "pod/pod.h"
 #include "util/json.h"
 
 static const struct cli_usage usage = {
@@ -14,9 +16,10 @@ static const struct cli_usage usage = {
 	"could\n"
 	"not be decoded is noted on standard error. With --check the exit status is 1 if a rule "
 	"is\n"
-	"broken.",
+	"broken. Secured links are decrypted with --secret or --keys.",
 	"ualpod decode pcap-samples/writes.pcap\n"
 	"ualpod decode --check pcap-samples/bad-boundary.pcap\n"
+	"ualpod decode --secret tenant.secret secured.pcap\n"
 	"tcpdump -i eth1 -w - | ualpod decode --json -",
 };
 
@@ -55,6 +58,10 @@ print_summary(const json_t *summary)
 	       real(total, "bad_flits"), real(total, "missing_flits"));
 	if (real(total, "fec_corrected_symbols") > 0)
 		printf("FEC: %.0f symbols corrected\n", real(total, "fec_corrected_symbols"));
+	if (real(total, "key_messages") + real(total, "decrypted") + real(total, "ciphertext") > 0)
+		printf("security: %.0f key exchange messages, %.0f decrypted, %.0f ciphertext\n",
+		       real(total, "key_messages"), real(total, "decrypted"),
+		       real(total, "ciphertext"));
 	if (json_is_object(latency))
 		printf("latency: min %.3f, median %.3f, p99 %.3f, max %.3f us, of %.0f "
 		       "transactions\n",
@@ -70,10 +77,85 @@ print_verdict(const json_t *summary)
 	const json_t *total = json_object_get(summary, "total");
 	uint64_t violations = ual_json_number(summary, "violations");
 
-	printf("%" PRIu64 " violation%s in %" PRIu64 " frames%s\n", violations,
+	printf("%" PRIu64 " violation%s in %" PRIu64 " frames%s%s\n", violations,
 	       violations == 1 ? "" : "s", ual_json_number(total, "frames"),
 	       ual_json_number(total, "losses") > 0 ? "; some of the traffic could not be checked"
-						    : "");
+						    : "",
+	       ual_json_number(total, "ciphertext") > 0 ? "; ciphertext was checked only in part"
+							: "");
+}
+
+struct keys {
+	const char *secret_path;
+	struct cli_strings paths;
+	struct ual_secret secret;
+	struct ual_key_file *files;
+};
+
+/* Returns CLI_CONTINUE or a status. Either way, drop_keys() follows. */
+static int
+read_keys(struct keys *keys, struct ual_decode_config *config)
+{
+	struct ual_error error;
+	int result = 0;
+
+	if (keys->secret_path != NULL && keys->paths.count > 0)
+		return cli_usage_error("--secret and --keys exclude each other");
+	if (config->transactions_per_key != 0 && keys->paths.count == 0)
+		return cli_usage_error("--transactions-per-key goes with --keys; a key exchange "
+				       "gives its own");
+	if (keys->secret_path != NULL) {
+		result = ual_secret_load(keys->secret_path, &keys->secret, &error);
+		config->secret = &keys->secret;
+	} else if (keys->paths.count > 0) {
+		config->key_files = keys->files = calloc(keys->paths.count, sizeof(*keys->files));
+		if (keys->files == NULL)
+			return cli_fail(CLI_FAILED, "out of memory");
+		config->key_file_count = keys->paths.count;
+		for (unsigned int i = 0; i < keys->paths.count && result == 0; i++)
+			result = ual_key_file_load(keys->paths.item[i], &keys->files[i], &error);
+	}
+	return result < 0 ? cli_fail(CLI_USAGE, "%s", error.message) : CLI_CONTINUE;
+}
+
+static void
+drop_keys(struct keys *keys)
+{
+	for (unsigned int i = 0; keys->files != NULL && i < keys->paths.count; i++)
+		ual_key_file_free(&keys->files[i]);
+	free(keys->files);
+	free(keys->paths.item);
+	ual_wipe(keys);
+}
+
+static int
+decode(const struct ual_decode_config *config, bool check, bool only_summary)
+{
+	struct ual_error error;
+	json_t *summary;
+	int result, status;
+
+	result = ual_decode(config, &summary, &error);
+	status = check && ual_json_number(summary, "violations") > 0 ? CLI_FAILED : CLI_DONE;
+	if (summary != NULL && config->json) {
+		if (only_summary && cli_print_json(json_incref(summary)) != CLI_DONE)
+			status = CLI_FAILED;
+	} else if (summary != NULL) {
+		if (config->level != UAL_SHOW_NOTHING)
+			putchar('\n');
+		if (!check || only_summary)
+			print_summary(summary);
+		print_verdict(summary);
+	}
+	json_decref(summary);
+	if (result < 0) {
+		fflush(stdout);
+		ual_error_set(&error, result, "%s: %s",
+			      strcmp(config->path, "-") == 0 ? "standard input" : config->path,
+			      error.message);
+		result = cli_result(result, &error);
+	}
+	return status != CLI_DONE ? status : result;
 }
 
 int
@@ -82,7 +164,9 @@ cmd_decode(int argc, char **argv)
 	static const char *const levels[] = {"transactions", "fields", "flits", NULL};
 	struct ual_decode_config config = {.out = stdout, .notes = stderr};
 	bool check = false, only_summary = false, shown = false;
-	int level = 0;
+	struct keys keys = {0};
+	int level = 0, security = UAL_SECURITY_OFF;
+	uint64_t transactions_per_key = 0;
 	const struct cli_option options[] = {
 		{"FILE", .string = &config.path, .operand = true, .required = true,
 		 .help = "the capture, or - for standard input"},
@@ -93,46 +177,39 @@ cmd_decode(int argc, char **argv)
 			 "transactions"},
 		{"data", .flag = &config.data, .help = "print each transaction's data too"},
 		{"summary", .flag = &only_summary, .help = "print only the summary"},
+		{"security", .choice = &security, .choices = ual_security_names,
+		 .given = &config.security_given,
+		 .help = "the mode of links whose frames do not show it; default off"},
+		{"secret", .string = &keys.secret_path, .value = "FILE",
+		 .help = "decrypt with a tenant's or a switch's secret"},
+		{"keys", .strings = &keys.paths, .value = "FILE",
+		 .help = "decrypt with a key file; repeat for each that was loaded, in order"},
+		{"transactions-per-key", .number = &transactions_per_key, .min = 1,
+		 .max = UINT32_MAX,
+		 .help = "with --keys, the pod file's value; default the largest"},
 		{"authenticated", .flag = &config.authenticated,
-		 .help = "the links carry authentication tags"},
+		 .help = "the links carry authentication tags, even if they are not secured"},
 		{"json", .flag = &config.json,
 		 .help = "print a line of JSON for each request and response, or the summary"},
 		{0},
 	};
-	int status = cli_parse(argc, argv, &usage, options), result;
-	struct ual_error error;
-	json_t *summary;
+	int status = cli_parse(argc, argv, &usage, options);
 
-	if (status != CLI_CONTINUE)
-		return status;
-	if (config.json && level > 0)
-		return cli_usage_error("--json shows only transactions; leave out --show");
-	if (only_summary && shown)
-		return cli_usage_error("--summary and --show exclude each other");
 	config.level = only_summary || (check && !shown && !config.json)
 			       ? UAL_SHOW_NOTHING
 			       : UAL_SHOW_TRANSACTIONS + level;
 	config.violations = config.json && (!check || only_summary) ? stderr : stdout;
+	config.security = security;
+	config.transactions_per_key = transactions_per_key;
 
-	result = ual_decode(&config, &summary, &error);
-	status = check && ual_json_number(summary, "violations") > 0 ? CLI_FAILED : CLI_DONE;
-	if (summary != NULL && config.json) {
-		if (only_summary && cli_print_json(json_incref(summary)) != CLI_DONE)
-			status = CLI_FAILED;
-	} else if (summary != NULL) {
-		if (config.level != UAL_SHOW_NOTHING)
-			putchar('\n');
-		if (!check || only_summary)
-			print_summary(summary);
-		print_verdict(summary);
-	}
-	json_decref(summary);
-	if (result < 0) {
-		fflush(stdout);
-		ual_error_set(&error, result, "%s: %s",
-			      strcmp(config.path, "-") == 0 ? "standard input" : config.path,
-			      error.message);
-		result = cli_result(result, &error);
-	}
-	return status != CLI_DONE ? status : result;
+	if (status == CLI_CONTINUE && config.json && level > 0)
+		status = cli_usage_error("--json shows only transactions; leave out --show");
+	if (status == CLI_CONTINUE && only_summary && shown)
+		status = cli_usage_error("--summary and --show exclude each other");
+	if (status == CLI_CONTINUE)
+		status = read_keys(&keys, &config);
+	if (status == CLI_CONTINUE)
+		status = decode(&config, check, only_summary);
+	drop_keys(&keys);
+	return status;
 }

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
+#include "decode/secured.h"
 #include "decode/show.h"
 
 #define MAX_NOTES 20
@@ -118,6 +119,7 @@ destroy(struct ual_decoder *decoder)
 		free(flow->hunt);
 		free(flow);
 	}
+	ual_decrypt_fini(decoder);
 	ual_transactions_fini(decoder);
 	ual_pool_fini(&decoder->records);
 	ual_unreserve(decoder, sizeof(*decoder));
@@ -173,6 +175,7 @@ finish(struct ual_decoder *decoder)
 				" link directions were not seen whole, with their reverse, "
 				"from bring-up: credits and stray responses could not be checked",
 				partial);
+	ual_secured_finish(decoder);
 }
 
 static int

@@ -4,6 +4,7 @@
 #include <jansson.h>
 #include <stdio.h>
 
+#include "security/key_file.h"
 #include "util/common.h"
 #include "util/error.h"
 
@@ -20,7 +21,17 @@ struct ual_decode_config {
 	enum ual_decode_level level;
 	bool json;          /**< Lines are JSON. Not with a level above transactions. */
 	bool data;          /**< Transactions come with their data. */
-	bool authenticated; /**< The links carry authentication tags. */
+	bool authenticated; /**< The links carry authentication tags, secured or not. */
+
+	/** The mode of links whose frames do not give it. */
+	enum ual_security security;
+	bool security_given;
+	/** To decrypt with: a secret, or else key files in the order of their loading. */
+	const struct ual_secret *secret;
+	const struct ual_key_file *key_files;
+	unsigned int key_file_count;
+	uint32_t transactions_per_key; /**< T for the key files; 0 if it is not known. */
+
 	FILE *out;
 	FILE *violations; /**< Gets JSON only if it is `out`. */
 	FILE *notes;      /**< What could not be decoded or checked. */

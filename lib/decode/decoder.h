@@ -5,6 +5,7 @@
  *	flits.c         DL flits, each once and in order, unpacked into TL flits
  *	hunt.c          finds the place in the TL stream again after a loss
  *	fields.c        TL fields and their data, by way of a TL receiver
+ *	secured.c       on a secured link, what is clear; with keys, decrypt.c opens the rest
  *	transactions.c  requests and responses, checked and matched
  */
 #pragma once
@@ -27,6 +28,48 @@ struct ual_place {
 	unsigned int unit; /**< From 0. */
 };
 
+/** Why a transaction was not decrypted. */
+enum ual_obstacle {
+	UAL_OBSTACLE_NONE,
+	UAL_OBSTACLE_NO_KEYS,
+	UAL_OBSTACLE_NO_EXCHANGE,
+	UAL_OBSTACLE_WRONG_SECRET,
+	UAL_OBSTACLE_SWITCH_SECRET,
+	UAL_OBSTACLE_MISSING_KEY,
+	UAL_OBSTACLE_WRONG_KEY,
+	UAL_OBSTACLE_GAP,
+	UAL_OBSTACLE_WRONG_TAG,
+	UAL_OBSTACLE_INCOMPLETE,
+	UAL_OBSTACLE_NO_SOURCE,
+	UAL_OBSTACLES
+};
+
+/** All zeros on a link that is not secured. */
+struct ual_secrecy {
+	enum {
+		UAL_UNSECURED,
+		UAL_KEY_MESSAGE, /**< Of the key exchange, or a switch's notice: always clear. */
+		UAL_CIPHERTEXT,
+		UAL_DECRYPTED,
+	} kind;
+	enum ual_obstacle obstacle;
+	bool wrong_mac;
+
+	/* Once it is decrypted. */
+	bool unsure;      /**< Others between the same two ends were not. */
+	uint32_t pairing; /**< A request and its response have the same. */
+	uint64_t generation;
+	uint32_t epoch;
+	uint32_t counter;
+};
+
+/** How often something was met, and where first. */
+struct ual_tally {
+	uint64_t count;
+	uint64_t frame;
+	const struct ual_flow *flow;
+};
+
 /** A request or response field, with its data. */
 struct ual_record {
 	struct ual_txn txn;
@@ -35,6 +78,7 @@ struct ual_record {
 	bool unknown_region; /**< Only the low UAL_REGION_BITS of the address are known. */
 	bool incomplete;     /**< The capture lacks some of its data. */
 	bool orphan;         /**< It stands for a field that the capture lacks. */
+	struct ual_secrecy secrecy;
 };
 
 /** The request that a response answers. */
@@ -56,7 +100,8 @@ struct ual_violation {
 	X(frames) X(wire_bytes) X(repeated_frames) X(flits) X(nop_flits) X(replayed_flits) \
 	X(replay_requests) X(bad_flits) X(fec_corrected_symbols) X(missing_flits) \
 	X(dl_messages) X(tl_flits) X(undecoded_tl_flits) X(requests) X(compressed_requests) \
-	X(responses) X(data_bytes) X(poisoned_beats) X(unknown_addresses) X(losses)
+	X(responses) X(data_bytes) X(poisoned_beats) X(unknown_addresses) X(losses) \
+	X(key_messages) X(ciphertext) X(decrypted)
 /* clang-format on */
 
 struct ual_flow_counts {
@@ -72,6 +117,7 @@ struct ual_flow_life {
 	uint32_t clock; /**< Of the next frame. */
 	bool spoke;     /**< A frame with flits has come. */
 	bool lossy;     /**< Something is lost for good, so credits and caches are unknown. */
+	uint32_t gaps;  /**< Losses since the first payload flit that was unpacked. */
 
 	/* Sequence numbers; 0 if unknown. */
 	unsigned int sent;    /**< Of the last flit on the wire. */
@@ -102,6 +148,10 @@ struct ual_flow {
 	struct ual_flow *reverse;
 	uint16_t pod, plane, from, to;
 	char label[48];
+
+	enum ual_security security;
+	bool mode_known;  /**< Otherwise it is only taken to be off. */
+	bool mode_stated; /**< By the sender's own trailer. */
 
 	uint32_t old_epoch;
 	bool restarted;      /**< An earlier epoch carried flits. */
@@ -135,6 +185,10 @@ struct ual_decoder {
 	struct ual_open_request *open; /**< transactions.c's. */
 	bool open_overflowed;
 	uint64_t latencies[UAL_LATENCY_BUCKETS], latency_count, latency_min, latency_max;
+
+	struct ual_channel *channels[65536]; /**< channel.c's. */
+	struct ual_tally obstacles[UAL_OBSTACLES], wrong_macs;
+	bool unconfirmed; /**< Something was decrypted with a key that nothing vouches for. */
 
 	struct ual_pool records;
 	uint64_t tl_counters[UAL_LINK_COUNTER_COUNT];

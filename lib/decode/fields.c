@@ -2,6 +2,7 @@
  * TL flits go through the product's own receiver. A bystander may not know the credits or the
  * address cache, so that receiver is given plenty of both, and they are judged here instead.
  */
+#include "decode/secured.h"
 #include "decode/show.h"
 
 /* A cache entry that no request can load. It expands to an address past the limit. */
@@ -110,6 +111,7 @@ label(struct ual_decoder *decoder, struct ual_flow *flow, struct ual_record *rec
 	record->form = form;
 	record->incomplete = false;
 	record->orphan = false;
+	record->secrecy = (struct ual_secrecy){0};
 	record->unknown_region = form == UAL_FTYPE_CREQ && record->txn.addr >= UAL_ADDR_LIMIT;
 	if (!record->unknown_region)
 		return;
@@ -139,6 +141,8 @@ take_control(struct ual_decoder *decoder, struct ual_flow *flow, const uint8_t *
 			txn = txn->next;
 		}
 	}
+	if (flow->security != UAL_SECURITY_OFF)
+		ual_secured_check_control(decoder, flow, half, fields, count);
 }
 
 static void
@@ -158,8 +162,11 @@ take_message(struct ual_decoder *decoder, struct ual_flow *flow, const uint8_t *
 static void
 hand_on(struct ual_decoder *decoder, struct ual_flow *flow, struct ual_record *record)
 {
-	if (!record->orphan)
+	if (!record->orphan) {
+		if (flow->security != UAL_SECURITY_OFF)
+			ual_secured_take(decoder, flow, record);
 		ual_transactions_take(decoder, flow, record);
+	}
 	ual_pool_put(&decoder->records, record);
 }
 
@@ -172,6 +179,8 @@ ual_fields_take(struct ual_decoder *decoder, struct ual_flow *flow, const uint8_
 	bool control = tl->rx.sequence.owed < 2 && !(marks & UAL_TL_M0);
 	enum ual_tl_error error;
 
+	if (control && !flow->mode_known)
+		ual_secured_look_for_hello(decoder, flow, flit);
 	if (control || marks != 0)
 		suspend_credits(tl);
 	memcpy(decoder->single.bytes, flit, UAL_TL_FLIT);

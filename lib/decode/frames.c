@@ -1,4 +1,5 @@
 /* Carrier frames: which flow and life each belongs to, and what is missing between them. */
+#include "decode/secured.h"
 #include "decode/show.h"
 #include "engine/engine.h"
 
@@ -16,7 +17,6 @@ add_flow(struct ual_decoder *decoder, const struct ual_carrier_header *header, u
 {
 	struct ual_flow **head = bucket(decoder, header->pod, header->plane, from, to);
 	struct ual_flow *flow = ual_decode_alloc(decoder, sizeof(*flow));
-	struct ual_tl_config config = ual_tl_defaults;
 
 	if (flow == NULL)
 		return NULL;
@@ -26,10 +26,11 @@ add_flow(struct ual_decoder *decoder, const struct ual_carrier_header *header, u
 	flow->to = to;
 	flow->reverse = flow;
 	ual_show_label(flow);
-	config.authenticated = decoder->config.authenticated;
-	ual_tl_init(&flow->tl, &config, from == UAL_SWITCH_ID ? UAL_TL_ACCELERATOR : UAL_TL_SWITCH,
-		    &decoder->records, decoder->tl_counters);
+	ual_tl_init(&flow->tl, &ual_tl_defaults,
+		    from == UAL_SWITCH_ID ? UAL_TL_ACCELERATOR : UAL_TL_SWITCH, &decoder->records,
+		    decoder->tl_counters);
 	flow->tl.fast = false;
+	ual_secured_start(decoder, flow);
 
 	flow->in_bucket = *head;
 	*head = flow;
@@ -183,6 +184,8 @@ ual_frames_take(struct ual_decoder *decoder, const struct ual_packet *packet)
 	}
 	if (frame.header.epoch != flow->life.epoch)
 		begin_life(decoder, flow, frame.header.epoch);
+	if (frame.header.count == 0 && !packet->cut)
+		ual_secured_take_trailer(decoder, flow, &frame);
 	if (frame.header.count == 0 ||
 	    frame.header.flags & (UAL_CARRIER_PROBE | UAL_CARRIER_PROBE_REPLY))
 		return;

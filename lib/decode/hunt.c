@@ -4,7 +4,7 @@
  * left. The flits that went by meanwhile are decoded from the first pause in sending after which
  * they are legal and leave nothing owed at any other pause.
  */
-#include "decode/decoder.h"
+#include "decode/secured.h"
 #include "tl/usual.h"
 
 /* Eight responses of four beats, and a swapped half-flit. */
@@ -61,7 +61,7 @@ after_half(int owed, const uint8_t *half, bool message)
 
 /* What is owed after a flit, or -1 if it cannot follow `owed`. */
 static int
-after_flit(const struct ual_decoder *decoder, int owed, const struct kept_flit *flit)
+after_flit(const struct ual_flow *flow, int owed, const struct kept_flit *flit)
 {
 	bool tagged = false;
 
@@ -72,7 +72,7 @@ after_flit(const struct ual_decoder *decoder, int owed, const struct kept_flit *
 
 		if (halves < 0)
 			return -1;
-		if (tagged && decoder->config.authenticated)
+		if (tagged && flow->tl.config.authenticated)
 			return owed == 0 ? halves : -1;
 		owed += halves;
 	} else if (flit->bytes[0] == UAL_TL_MESSAGE_POISON) {
@@ -83,15 +83,17 @@ after_flit(const struct ual_decoder *decoder, int owed, const struct kept_flit *
 
 /* The first kept flit from which decoding is sound, or their count. */
 static unsigned int
-first_sound(const struct ual_decoder *decoder, const struct ual_hunt *hunt)
+first_sound(const struct ual_flow *flow)
 {
+	const struct ual_hunt *hunt = flow->hunt;
+
 	for (unsigned int first = 0; first < hunt->count; first++) {
 		int owed = hunt->flits[first].after_pause ? 0 : -1;
 
 		for (unsigned int i = first; i < hunt->count && owed >= 0; i++)
 			owed = hunt->flits[i].after_pause && owed > 0
 				       ? -1
-				       : after_flit(decoder, owed, &hunt->flits[i]);
+				       : after_flit(flow, owed, &hunt->flits[i]);
 		if (owed >= 0 && hunt->owed >> owed & 1 && !(hunt->paused && owed > 0))
 			return first;
 	}
@@ -104,6 +106,7 @@ forget(struct ual_decoder *decoder, struct ual_flow *flow)
 	ual_fields_end(decoder, flow);
 	flow->life.hunting = true;
 	flow->life.lossy = true;
+	flow->life.gaps += flow->life.unpacked;
 	flow->generation++;
 	flow->reverse->generation++;
 	flow->reverse->suspicion_count = 0;
@@ -118,7 +121,7 @@ resume(struct ual_decoder *decoder, struct ual_flow *flow, bool swapped)
 {
 	struct ual_hunt *hunt = flow->hunt;
 	const struct ual_place now = decoder->place;
-	unsigned int at = first_sound(decoder, hunt);
+	unsigned int at = first_sound(flow);
 	bool late = flow->life.late, legal = true;
 
 	flow->counts.undecoded_tl_flits += at;
@@ -181,6 +184,8 @@ ual_hunt_take(struct ual_decoder *decoder, struct ual_flow *flow, const uint8_t 
 		hunt->paused = pause;
 		return;
 	}
+	if (!flow->mode_known)
+		ual_secured_look_for_hello(decoder, flow, flit);
 	if (hunt->count == KEPT_FLITS) {
 		flow->counts.undecoded_tl_flits += hunt->count;
 		hunt->count = 0;
@@ -193,7 +198,7 @@ ual_hunt_take(struct ual_decoder *decoder, struct ual_flow *flow, const uint8_t 
 		return;
 
 	for (int before = 0; before <= MAX_OWED; before++) {
-		int owed = hunt->owed >> before & 1 ? after_flit(decoder, before, kept) : -1;
+		int owed = hunt->owed >> before & 1 ? after_flit(flow, before, kept) : -1;
 
 		if (owed >= 0)
 			after |= (ual_u128)1 << owed;

@@ -1,5 +1,7 @@
 lib_sources += files(
+  'channel.c',
   'decode.c',
+  'decrypt.c',
   'fields.c',
   'flits.c',
   'frames.c',
@@ -7,6 +9,7 @@ lib_sources += files(
   'line.c',
   'reader.c',
   'rules.c',
+  'secured.c',
   'show.c',
   'show_txn.c',
   'summary.c',

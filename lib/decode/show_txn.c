@@ -1,6 +1,11 @@
 /* Lines for requests and responses, with atomics and collectives by name. */
 #include "collective/collective.h"
+#include "decode/secured.h"
 #include "decode/show.h"
+#include "pod/pod.h"
+
+/* The low bits of an address that are encrypted. */
+#define HIDDEN_ADDR ((UINT64_C(1) << 18) - 1)
 
 #define NAME(names, value) ((value) < UAL_DIM(names) ? (names)[value] : "unassigned")
 
@@ -90,12 +95,16 @@ add_request(struct ual_line *line, const struct ual_record *record)
 	static const char *const atomics[UAL_UPLI_ATOMIC_COUNT] = {
 		"add", "and", "or", "xor", "smin", "smax", "umin", "umax", "swap", "cas"};
 	const struct ual_txn *txn = &record->txn;
+	bool hidden = record->secrecy.kind == UAL_CIPHERTEXT;
 
 	ual_line_hex(line, "cmd", txn->cmd);
 	if (record->unknown_region) {
 		ual_line_key(line, "addr");
 		ual_line_put(line, line->json ? "null" : "unknown");
 		ual_line_hex(line, "addr_low", txn->addr);
+	} else if (hidden && !line->json) {
+		ual_line_hex(line, "addr", txn->addr & ~HIDDEN_ADDR);
+		ual_line_put(line, "+?");
 	} else {
 		ual_line_hex(line, "addr", txn->addr);
 	}
@@ -115,7 +124,7 @@ add_request(struct ual_line *line, const struct ual_record *record)
 		ual_line_number(line, "size", ual_atomic_attr_size(txn->attr));
 	} else if (txn->cmd == UAL_CMD_GROUP_REDUCE) {
 		add_reduction(line, txn->attr & 0xf, txn->attr >> 4);
-	} else if (txn->cmd == UAL_CMD_POST && !record->incomplete && txn->poison == 0) {
+	} else if (txn->cmd == UAL_CMD_POST && !record->incomplete && !hidden && txn->poison == 0) {
 		add_job(line, txn->data);
 	}
 }
@@ -137,6 +146,62 @@ add_response(struct ual_line *line, const struct ual_txn *txn, const struct ual_
 	if (match != NULL) {
 		ual_line_number(line, "request_frame", match->frame);
 		ual_line_number(line, "latency_ns", match->latency);
+	}
+}
+
+static void
+add_exchange(struct ual_line *line, const struct ual_record *record)
+{
+	static const char *const kinds[] = {
+		[UAL_EXCHANGE_HELLO] = "HELLO", [UAL_EXCHANGE_OFFER] = "OFFER",
+		[UAL_EXCHANGE_START] = "START", [UAL_EXCHANGE_STARTED] = "STARTED",
+		[UAL_EXCHANGE_STALE] = "STALE",
+	};
+	struct ual_exchange message;
+
+	if (!ual_record_message(record, &message)) {
+		bool notice = record->txn.kind == UAL_TXN_WRITE_RESPONSE &&
+			      record->txn.status == UAL_STATUS_UNKEYED;
+
+		ual_line_string(line, "message", notice ? "NOTICE" : "unreadable");
+		return;
+	}
+	ual_line_string(line, "message", kinds[message.kind]);
+	ual_line_string(line, "mode",
+			message.mode <= UAL_SECURITY_INTEGRITY ? ual_security_names[message.mode]
+							       : "unassigned");
+	ual_line_number(line, "transactions_per_key", message.transactions_per_key);
+	ual_line_bytes(line, "mine", message.mine.bytes, sizeof(message.mine));
+	ual_line_bytes(line, "yours", message.yours.bytes, sizeof(message.yours));
+	if (message.tampered)
+		ual_line_flag(line, "tampered");
+	if (record->secrecy.wrong_mac)
+		ual_line_flag(line, "wrong_mac");
+}
+
+static void
+add_secrecy(struct ual_line *line, const struct ual_record *record)
+{
+	static const char *const key_rolls[] = {
+		[UAL_MESSAGE_KEY_ROLL_REQ] = "KeyRollMsg.ReqChannel",
+		[UAL_MESSAGE_KEY_ROLL_RD_RSP] = "KeyRollMsg.RdRspChannel",
+		[UAL_MESSAGE_KEY_ROLL_WR_RSP] = "KeyRollMsg.WrRspChannel",
+	};
+	const struct ual_secrecy *secrecy = &record->secrecy;
+	const struct ual_txn *txn = &record->txn;
+
+	if (txn->kind == UAL_TXN_REQUEST && txn->cmd == UAL_CMD_WRITE_MESSAGE &&
+	    txn->metadata < UAL_DIM(key_rolls) && key_rolls[txn->metadata] != NULL)
+		ual_line_string(line, "message", key_rolls[txn->metadata]);
+	if (secrecy->kind == UAL_KEY_MESSAGE) {
+		add_exchange(line, record);
+	} else if (secrecy->kind == UAL_CIPHERTEXT) {
+		ual_line_string(line, "ciphertext", ual_obstacle_name(secrecy->obstacle));
+	} else {
+		ual_line_flag(line, "decrypted");
+		ual_line_number(line, "swaps", secrecy->generation);
+		ual_line_number(line, "key_epoch", secrecy->epoch);
+		ual_line_number(line, "counter", secrecy->counter);
 	}
 }
 
@@ -162,7 +227,10 @@ ual_show_txn(const struct ual_decoder *decoder, const struct ual_flow *flow,
 	if (line.json || record->form < UAL_FTYPE_CRSP1)
 		ual_line_number(&line, "src", txn->src);
 	ual_line_number(&line, "dst", txn->dst);
-	ual_line_number(&line, "tag", txn->tag);
+	if (record->secrecy.kind == UAL_CIPHERTEXT && !line.json)
+		ual_line_string(&line, "tag", "?");
+	else
+		ual_line_number(&line, "tag", txn->tag);
 	ual_line_number(&line, "vc", txn->vc);
 	if (request)
 		add_request(&line, record);
@@ -170,7 +238,9 @@ ual_show_txn(const struct ual_decoder *decoder, const struct ual_flow *flow,
 		add_response(&line, txn, match);
 	if (txn->poison != 0)
 		ual_line_hex(&line, "poison", txn->poison);
-	if (decoder->config.authenticated)
+	if (record->secrecy.kind != UAL_UNSECURED)
+		add_secrecy(&line, record);
+	if (flow->tl.config.authenticated)
 		ual_line_hex(&line, "auth_tag", txn->auth_tag);
 	if (record->incomplete) {
 		ual_line_flag(&line, "incomplete");

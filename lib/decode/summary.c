@@ -1,6 +1,7 @@
 /* Totals, efficiency and latency. */
 #include "decode/decoder.h"
 #include "engine/engine.h"
+#include "pod/pod.h"
 
 /* Latencies are counted in buckets that keep this many bits below the highest. */
 #define PRECISION 6
@@ -78,9 +79,10 @@ ual_summary(const struct ual_decoder *decoder)
 #define X(name) total.name += flow->counts.name;
 		UAL_FLOW_COUNTS(X)
 #undef X
-		link = json_pack("{ss si si so so}", "name", flow->label, "pod", flow->pod, "plane",
-				 flow->plane, "from", end_json(flow->from), "to",
-				 end_json(flow->to));
+		link = json_pack("{ss si si so so ss}", "name", flow->label, "pod", flow->pod,
+				 "plane", flow->plane, "from", end_json(flow->from), "to",
+				 end_json(flow->to), "security",
+				 ual_security_names[flow->security]);
 		json_array_append_new(links, add_counts(link, &flow->counts));
 	}
 	return json_pack("{sI sI sI sI so so so}", "packets", (json_int_t)decoder->packets,

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "decode/secured.h"
 #include "decode/show.h"
 #include "engine/engine.h"
 
@@ -12,13 +13,23 @@
 /* In place of a number of beats: the vendor decides, or the request was malformed. */
 #define ANY_ANSWER UINT8_MAX
 
+/*
+ * What a request and its response have in common. Secured ends may give up a pairing's requests
+ * and use their tags again with no sign on the wire, so there a tag belongs to its pairing.
+ */
+struct identity {
+	uint16_t src;
+	uint16_t tag;
+	uint32_t peer; /* This and the next are 0 unless the link is secured. */
+	uint32_t pairing;
+};
+
 struct ual_open_request {
 	const struct ual_flow *flow; /* NULL if the entry is free. */
 	uint64_t frame;
 	uint64_t time;
 	uint32_t generation;
-	uint16_t src;
-	uint16_t tag;
+	struct identity identity;
 	uint16_t copies; /* Further requests with the same tag. */
 	uint8_t cmd;
 	uint8_t vc;
@@ -47,21 +58,44 @@ in_use(const struct ual_open_request *open)
 	return open->flow != NULL && open->generation == open->flow->generation;
 }
 
-static struct ual_open_request *
-set_of(const struct ual_decoder *decoder, const struct ual_flow *flow, uint64_t src,
-       unsigned int tag)
+static struct identity
+identify(const struct ual_record *record)
 {
-	uint64_t key =
-		src << 48 | (uint64_t)flow->plane << 32 | (uint64_t)flow->from << 16 | flow->to;
+	const struct ual_txn *txn = &record->txn;
+	bool request = txn->kind == UAL_TXN_REQUEST;
+	struct identity identity = {.src = request ? txn->src : txn->dst, .tag = txn->tag};
 
-	return decoder->open + (ual_random(&key) + tag) % OPEN_SETS * OPEN_WAYS;
+	if (record->secrecy.kind == UAL_DECRYPTED) {
+		identity.peer = request ? ual_secured_destination(txn) : txn->src;
+		identity.pairing = record->secrecy.pairing;
+	}
+	return identity;
+}
+
+/* Ciphertext has no tag to go by, and the key exchange has one tag for all its messages. */
+static bool
+can_match(const struct ual_record *record)
+{
+	return record->secrecy.kind == UAL_UNSECURED || record->secrecy.kind == UAL_DECRYPTED;
 }
 
 static struct ual_open_request *
-find(struct ual_open_request *set, const struct ual_flow *flow, unsigned int src, unsigned int tag)
+set_of(const struct ual_decoder *decoder, const struct ual_flow *flow,
+       const struct identity *identity)
+{
+	uint64_t key = (uint64_t)identity->src << 48 | (uint64_t)flow->plane << 32 |
+		       (uint64_t)flow->from << 16 | flow->to;
+
+	key += identity->pairing ^ identity->peer << 16;
+	return decoder->open + (ual_random(&key) + identity->tag) % OPEN_SETS * OPEN_WAYS;
+}
+
+static struct ual_open_request *
+find(struct ual_open_request *set, const struct ual_flow *flow, const struct identity *identity)
 {
 	for (struct ual_open_request *open = set; open < set + OPEN_WAYS; open++)
-		if (open->flow == flow && open->src == src && open->tag == tag && in_use(open))
+		if (open->flow == flow && in_use(open) &&
+		    memcmp(&open->identity, identity, sizeof(*identity)) == 0)
 			return open;
 	return NULL;
 }
@@ -106,14 +140,32 @@ enables_fit(const struct ual_txn *txn)
 
 /* Which operations have two operands is the accelerator's choice, so either shape passes. */
 static bool
-atomic_fits(const struct ual_txn *txn)
+atomic_fits(const struct ual_txn *txn, uint64_t addr)
 {
 	unsigned int bytes = ual_request_bytes(txn);
 
-	if (bytes == UAL_BEAT && txn->addr % UAL_CAS_SPAN == 0)
+	if (bytes == UAL_BEAT && addr % UAL_CAS_SPAN == 0)
 		return true;
-	return (txn->addr | bytes) % ual_atomic_attr_size(txn->attr) == 0 &&
-	       txn->addr % UAL_BEAT + bytes <= UAL_BEAT;
+	return (addr | bytes) % ual_atomic_attr_size(txn->attr) == 0 &&
+	       addr % UAL_BEAT + bytes <= UAL_BEAT;
+}
+
+/* Of ciphertext, only what no address could make right. */
+static int
+broken_rule_at_any_address(const struct ual_txn *txn)
+{
+	unsigned int bytes = ual_request_bytes(txn), fewest = ual_beats(0, bytes);
+
+	if (txn->cmd == UAL_CMD_READ)
+		return -1;
+	if (txn->cmd == UAL_CMD_WRITE_FULL)
+		return bytes % UAL_BEAT != 0          ? UAL_RULE_WRITE_FULL
+		       : ual_txn_beats(txn) != fewest ? UAL_RULE_BEATS
+						      : -1;
+	return ual_txn_beats(txn) < fewest ||
+			       ual_txn_beats(txn) > ual_beats(UAL_BEAT - UAL_DW, bytes)
+		       ? UAL_RULE_BEATS
+		       : -1;
 }
 
 /* The rule that a request breaks by its own shape, or -1. */
@@ -122,11 +174,14 @@ broken_rule(const struct ual_record *record)
 {
 	const struct ual_txn *txn = &record->txn;
 	unsigned int bytes = ual_request_bytes(txn);
+	bool hidden = record->secrecy.kind == UAL_CIPHERTEXT;
 
 	switch (txn->cmd) {
 	case UAL_CMD_READ:
 	case UAL_CMD_WRITE:
 	case UAL_CMD_WRITE_FULL:
+		if (hidden)
+			return broken_rule_at_any_address(txn);
 		if (txn->addr % UAL_BLOCK + bytes > UAL_BLOCK)
 			return UAL_RULE_BOUNDARY;
 		if (txn->cmd == UAL_CMD_READ)
@@ -138,9 +193,9 @@ broken_rule(const struct ual_record *record)
 		return record->incomplete || enables_fit(txn) ? -1 : UAL_RULE_ENABLES;
 	case UAL_CMD_ATOMIC_R:
 	case UAL_CMD_ATOMIC_NR:
-		return txn->num_beats != 0 ? UAL_RULE_BEATS
-		       : atomic_fits(txn)  ? -1
-					   : UAL_RULE_ATOMIC;
+		return txn->num_beats != 0                        ? UAL_RULE_BEATS
+		       : atomic_fits(txn, hidden ? 0 : txn->addr) ? -1
+								  : UAL_RULE_ATOMIC;
 	default:
 		return txn->cmd == UAL_CMD_WRITE_MESSAGE || is_vendors(txn->cmd) ? -1
 										 : UAL_RULE_COMMAND;
@@ -160,8 +215,9 @@ static void
 take_request(struct ual_decoder *decoder, struct ual_flow *flow, const struct ual_record *record)
 {
 	const struct ual_txn *txn = &record->txn;
-	struct ual_open_request *set = set_of(decoder, flow, txn->src, txn->tag);
-	struct ual_open_request *open = find(set, flow, txn->src, txn->tag);
+	const struct identity identity = identify(record);
+	struct ual_open_request *set = set_of(decoder, flow, &identity);
+	struct ual_open_request *open = find(set, flow, &identity);
 	int rule = broken_rule(record);
 
 	flow->counts.requests++;
@@ -176,7 +232,9 @@ take_request(struct ual_decoder *decoder, struct ual_flow *flow, const struct ua
 	if (flow->from != UAL_SWITCH_ID && txn->src != flow->from)
 		ual_decode_violation(decoder, flow, &record->place, UAL_RULE_SOURCE,
 				     "source %u in tag %u", txn->src, txn->tag);
-	if (open != NULL && open->sure) {
+	if (!can_match(record))
+		return;
+	if (open != NULL && open->sure && !record->secrecy.unsure) {
 		ual_decode_suspect(flow, &record->place, UAL_RULE_TAG_REUSE,
 				   "tag %u of accelerator %u has been open since frame %" PRIu64,
 				   txn->tag, txn->src, open->frame);
@@ -189,8 +247,7 @@ take_request(struct ual_decoder *decoder, struct ual_flow *flow, const struct ua
 		.frame = record->place.frame,
 		.time = record->place.time,
 		.generation = flow->generation,
-		.src = txn->src,
-		.tag = txn->tag,
+		.identity = identity,
 		.cmd = txn->cmd,
 		.vc = txn->vc,
 		.beats = rule >= 0 ? ANY_ANSWER : answer_beats(txn),
@@ -230,11 +287,12 @@ take_response(struct ual_decoder *decoder, struct ual_flow *flow, const struct u
 {
 	const struct ual_txn *txn = &record->txn;
 	const struct ual_flow *asker = flow->reverse;
-	struct ual_open_request *open =
-		find(set_of(decoder, asker, txn->dst, txn->tag), asker, txn->dst, txn->tag);
+	const struct identity identity = identify(record);
+	struct ual_open_request *open = find(set_of(decoder, asker, &identity), asker, &identity);
+	bool judged = can_match(record) && !record->secrecy.unsure;
 	struct ual_match match = {0};
 
-	if (open != NULL && open->frame > record->place.frame)
+	if (open != NULL && (!can_match(record) || open->frame > record->place.frame))
 		open = NULL;
 	if (open != NULL)
 		match = (struct ual_match){open->frame,
@@ -245,13 +303,14 @@ take_response(struct ual_decoder *decoder, struct ual_flow *flow, const struct u
 		ual_show_txn(decoder, flow, record, open != NULL ? &match : NULL);
 	if (open == NULL) {
 		/* After a restart, the request may be from the link's last life. */
-		if (ual_flow_whole(flow) && !asker->restarted && !decoder->open_overflowed)
+		if (judged && ual_flow_whole(flow) && !asker->restarted &&
+		    !decoder->open_overflowed)
 			ual_decode_suspect(flow, &record->place, UAL_RULE_UNREQUESTED,
 					   "accelerator %u has no request with tag %u open",
 					   txn->dst, txn->tag);
 		return;
 	}
-	if (open->sure && open->beats != ANY_ANSWER)
+	if (judged && open->sure && open->beats != ANY_ANSWER)
 		check_answer(flow, record, open);
 	if (txn->kind == UAL_TXN_READ_RESPONSE && !txn->last)
 		return;

@@ -11,7 +11,8 @@ local directory = debug.getinfo(1, "S").source:match("^@(.*[/\\])") or ""
 local proto = Proto("ualpod", "UALink in the ualpod carrier")
 local view = dofile(directory .. "ualpod_view.lua")(proto)
 local fec = dofile(directory .. "ualpod_fec.lua")(view)
-local tl = dofile(directory .. "ualpod_tl.lua")(view)
+local security = dofile(directory .. "ualpod_security.lua")(view)
+local tl = dofile(directory .. "ualpod_tl.lua")(view, security)
 local dl = dofile(directory .. "ualpod_dl.lua")(view, tl)
 
 local ETHERTYPE, UDP_PORTS = 0x88b5, "34997-35060"
@@ -51,12 +52,15 @@ local e = view.experts("", {
 
 proto.prefs.authenticated = Pref.bool("Links are authenticated", false,
 	"Each control half-flit with a request or response has auth tags above it")
+proto.prefs.security = Pref.enum("Security mode", security.OFF,
+	"The mode of links whose frames do not show it", security.CHOICES, false)
 view.register()
 
 local directions, frames = {}, {}
 
 function proto.init()
 	directions, frames = {}, {}
+	security.forget()
 end
 
 local function check_is_good(tvb)
@@ -143,6 +147,9 @@ end
 
 local function show_units(frame, tvb, header, tree)
 	attach(frame, header)
+	frame.security = frame:recall(function() return security.mode_of(header) or false end) or
+		proto.prefs.security
+	frame.authenticated = proto.prefs.authenticated or frame.security == security.INTEGRITY
 	local state = frame.state
 	local gap = (header.clock - state.clock + 2 ^ 31) % 2 ^ 32 - 2 ^ 31
 	if gap < 0 then
@@ -185,6 +192,10 @@ local function show_frame(frame, tvb, tree, quoted)
 	tree:append_text(", " .. link)
 	frame.from_switch = header.src == SWITCH
 
+	if not quoted and not fault and header.count == 0 and tvb:len() == tvb:reported_len() then
+		security.take_trailer(frame, tvb, HEADER, header, tree)
+	end
+
 	if quoted then
 		return link
 	elseif fault then
@@ -207,7 +218,6 @@ end
 
 function proto.dissector(tvb, pinfo, root)
 	local frame = view.frame(pinfo)
-	frame.authenticated = proto.prefs.authenticated
 	local link = show_frame(frame, tvb, root:add(proto, tvb()), pinfo.in_error_pkt)
 	pinfo.cols.protocol = "UALink"
 	pinfo.cols.info = link .. frame:summary()

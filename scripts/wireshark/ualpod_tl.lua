@@ -4,6 +4,7 @@
 --   owed, taken  the half-flits that fields have announced, and how many have come. The list is
 --                replaced, never changed. It is nil while the place in the sequence is unknown
 --   whole        nothing is missing since the link came up
+--   key_half     the first half of a key exchange message
 --   cache, open  regions by row and way, and requests by source and tag; for the first pass only
 
 local FLIT, HALF, SECTOR, BEAT, BLOCK = 64, 32, 4, 64, 256
@@ -115,12 +116,16 @@ local function expand(field)
 	field.halves = 2 * field.beats + (enables and 1 or 0)
 end
 
+local function tag_of(field)
+	return field.ciphertext and "?" or tostring(field.tag)
+end
+
 -- The address of a request, from its 1 MiB region and the offset in it.
 local function address_of(field)
 	return UInt64.new(field.region % 2 ^ 12 * 2 ^ 20 + field.low, math.floor(field.region / 2 ^ 12))
 end
 
-return function(view)
+return function(view, security)
 	local tl, f = {}, declare_fields(view)
 	local e = view.experts("tl.", {
 		bad_ftype = {"MALFORMED", "ERROR", "Illegal field type"},
@@ -197,7 +202,7 @@ return function(view)
 		local owed, count = {state.owed[state.taken + 1]}, 0
 		for _, field in ipairs(fields) do
 			for half = 0, (field.halves or 0) - 1 do
-				owed[#owed + 1] = {tag = field.tag, half = half, enables = half == 2 * field.beats}
+				owed[#owed + 1] = {field = field, half = half, enables = half == 2 * field.beats}
 			end
 			count = count + (field.ftype ~= FC and 1 or 0)
 		end
@@ -288,8 +293,10 @@ return function(view)
 		return request
 	end
 
+	-- On a secured link tags are ciphertext or shared, so nothing is matched by them.
 	local function show_request(frame, field, range, item)
-		local request = frame:recall(function() return note_request(frame, field) end)
+		local request = field.secured and {region = field.region} or
+			frame:recall(function() return note_request(frame, field) end)
 		local address = ("?+0x%x"):format(field.low)
 		field.region = request.region
 		if field.ftype == CREQ then
@@ -297,7 +304,7 @@ return function(view)
 		end
 		if field.region then
 			local added = item:add(f.addr, range, address_of(field))
-			address = "0x" .. address_of(field):tohex():match("^0*(.+)$")
+			address = security.address_text(field, address_of(field))
 			if field.ftype == CREQ then
 				added:set_generated()
 			end
@@ -312,17 +319,21 @@ return function(view)
 			frame:flag(item, e.tag_reuse, "since frame " .. request.reuses)
 		end
 		if (field.cmd == READ or field.cmd == WRITE or field.cmd == WRITE_FULL) and
-			field.low % BLOCK + field.size > BLOCK then
+			not field.secured and field.low % BLOCK + field.size > BLOCK then
 			frame:flag(item, e.boundary)
 		end
-		return ("%s %d→%d tag %d %s %d B"):format(COMMANDS[field.cmd] or ("0x%02x"):format(field.cmd),
-			field.src, field.dst, field.tag, address, field.size)
+		return ("%s %d→%d tag %s %s %d B"):format(COMMANDS[field.cmd] or ("0x%02x"):format(field.cmd),
+			field.src, field.dst, tag_of(field), address, field.size)
 	end
 
 	local function show_response(frame, field, item)
-		local request = frame:recall(function() return note_response(frame, field) end)
-		local text = ("%s →%d tag %d"):format(field.beats > 0 and "RdRsp" or "WrRsp", field.dst,
-			field.tag)
+		local request = frame:recall(function()
+			if not field.secured then
+				return note_response(frame, field)
+			end
+		end)
+		local text = ("%s →%d tag %s"):format(field.beats > 0 and "RdRsp" or "WrRsp", field.dst,
+			tag_of(field))
 		if request then
 			item:add(f.request_in, request.number):set_generated()
 			item:add(f.time, frame.time - request.time):set_generated()
@@ -331,7 +342,7 @@ return function(view)
 		end
 		if not field.status then
 			item:add(f.status, 0):set_generated()
-		elseif field.status ~= 0 then
+		elseif field.status ~= 0 and not field.exchange then
 			local status = STATUSES[field.status] or "status " .. field.status
 			frame:flag(item, e.failed, status)
 			text = text .. " " .. status
@@ -368,8 +379,9 @@ return function(view)
 			if field.ftype == FC then
 				item:append_text(": " .. show_credits(frame, field, item, counted))
 			else
-				local text = field.cmd and show_request(frame, field, range, item) or
-					show_response(frame, field, item)
+				local name = security.show_field(frame, field, item)
+				local text = (field.cmd and show_request(frame, field, range, item) or
+					show_response(frame, field, item)) .. (name and " " .. name or "")
 				item:append_text(": " .. text)
 				tree:append_text(", " .. text)
 				frame:say(text)
@@ -378,6 +390,7 @@ return function(view)
 	end
 
 	local function show_half(frame, role, range, tree)
+		local owed = role.owed
 		if role.fields and #role.fields > 0 then
 			show_control(frame, role.fields, range, tree)
 		elseif role.tags then
@@ -391,16 +404,19 @@ return function(view)
 				item:add(f.shared, range:range(1, 1), range:range(1, 1):uint() % 2)
 				frame:say(MESSAGES[code])
 			elseif code == POISON then
-				frame:flag(item, e.poisoned, "tag " .. role.owed.tag)
+				frame:flag(item, e.poisoned, "tag " .. tag_of(owed.field))
 			end
-		elseif not role.owed then
+		elseif not owed then
 			tree:add(f.nop, range)
-		elseif role.owed.enables then
-			tree:add(f.byte_enables, range):prepend_text(("Tag %d: "):format(role.owed.tag))
+		elseif owed.enables then
+			tree:add(f.byte_enables, range):prepend_text(("Tag %s: "):format(tag_of(owed.field)))
 		else
-			tree:add(f.data, range):prepend_text(("Tag %d, half-flit %d: "):format(role.owed.tag,
-				role.owed.half))
+			tree:add(f.data, range):prepend_text(("Tag %s, half-flit %d: "):format(tag_of(owed.field),
+				owed.half))
 			frame.data = true
+			if owed.field.exchange then
+				security.show_message(frame, owed, range, tree)
+			end
 		end
 	end
 

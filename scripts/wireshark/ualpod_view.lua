@@ -67,7 +67,7 @@ return function(proto)
 
 	function view.frame(pinfo)
 		return setmetatable({number = pinfo.number, time = pinfo.rel_ts, said = {}, flags = "",
-			flagged = {}, recalled = 0}, Frame)
+			flagged = {}, recalled = 0, visited = pinfo.visited}, Frame)
 	end
 
 	-- Bits high:low, at most 45 of them, of a little-endian string.

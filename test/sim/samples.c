@@ -2,11 +2,15 @@
 #include <limits.h>
 
 #include "capture/writer.h"
+#include "security/derive.h"
 #include "sim/raw.h"
 #include "switch/group.h"
 
 #define START (UINT64_C(1735689600) * UAL_SECOND) /* 2025-01-01 00:00 UTC */
 #define FLITS_AT (14 + UAL_CARRIER_HEADER)
+
+/* What pcap-samples/secured.secret holds. */
+#define PUBLIC_SECRET "a public test secret, which protects nothing"
 
 struct scene {
 	struct sim *sim;
@@ -106,6 +110,15 @@ all_reduce(struct scene *scene)
 }
 
 static void
+secured(struct scene *scene)
+{
+	perform(scene, sim_put(1, 0x1000, 0, 768));
+	perform(scene, sim_put(1, 0x2003, 0, 10));
+	sim_run(scene->sim, UAL_MS);
+	perform(scene, sim_get(1, 0x1000, 0, 256));
+}
+
+static void
 flip_a_bit(uint8_t *flit)
 {
 	flit[0] ^= 1;
@@ -163,18 +176,20 @@ static const struct sample {
 	const char *name;
 	void (*play)(struct scene *scene);
 	bool raw; /* Accelerator 0 sends whatever it is told to. */
+	enum ual_security security;
 } samples[] = {
-	{"bring-up", NULL, false},
-	{"writes", writes, false},
-	{"reads", reads, false},
-	{"atomics", atomics, false},
-	{"replay", replay, false},
-	{"all-reduce", all_reduce, false},
-	{"bad-crc", bad_crc, false},
-	{"bad-dl-op", bad_dl_op, false},
-	{"bad-boundary", bad_boundary, true},
-	{"bad-tag-reuse", bad_tag_reuse, true},
-	{"bad-response", bad_response, true},
+	{"bring-up", .play = NULL},
+	{"writes", .play = writes},
+	{"reads", .play = reads},
+	{"atomics", .play = atomics},
+	{"replay", .play = replay},
+	{"all-reduce", .play = all_reduce},
+	{"secured", .play = secured, .security = UAL_SECURITY_INTEGRITY},
+	{"bad-crc", .play = bad_crc},
+	{"bad-dl-op", .play = bad_dl_op},
+	{"bad-boundary", .play = bad_boundary, .raw = true},
+	{"bad-tag-reuse", .play = bad_tag_reuse, .raw = true},
+	{"bad-response", .play = bad_response, .raw = true},
 };
 
 /* Releasing the default credits would take most of each file. */
@@ -189,11 +204,26 @@ few_credits(unsigned int plane, unsigned int local, unsigned int partner)
 	return &config;
 }
 
+static void
+use_public_secret(unsigned int plane, unsigned int local, unsigned int partner,
+		  struct ual_guard_config *config)
+{
+	(void)plane, (void)local, (void)partner;
+	ual_derive_root(PUBLIC_SECRET, strlen(PUBLIC_SECRET), &config->root);
+}
+
 static int
 write_sample(const struct sample *sample, const char *directory, struct ual_error *error)
 {
 	const struct sim_config config = {
-		.seed = 1, .mtu = 1500, .raw = sample->raw, .tl = few_credits};
+		.seed = 1,
+		.mtu = 1500,
+		.raw = sample->raw,
+		.tl = few_credits,
+		.security = sample->security,
+		.key_limits = {.transactions = 2, .epochs = 2},
+		.guard = use_public_secret,
+	};
 	struct scene scene = {0};
 	char path[PATH_MAX];
 	struct sim *sim;

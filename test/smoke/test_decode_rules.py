@@ -104,6 +104,28 @@ BROKEN = {
 }
 
 
+UNALIGNED = request(WRITE_FULL, addr=0xf4, size=64)
+BROKEN_IF_SECURED = {
+    "compressed": [tl(5 << 28 | 1 << 14)],
+    "cload": [tl(request() | 1 << 4)],
+    "spare_tag": [tl(request(), 1 << 64)],
+    "write_full": [tl(request(WRITE_FULL, size=32)), tl(DATA, DATA)],
+    "beats": [tl(request(WRITE_FULL, size=128)), tl(DATA, DATA)],
+    "source": [tl(request(src=5))],
+}
+
+
+@pytest.mark.parametrize("rule", BROKEN_IF_SECURED)
+def test_one_mistake_in_ciphertext(ualpod, rule):
+    assert check(ualpod, link(BROKEN_IF_SECURED[rule]), "--security", "integrity") == [(rule, UP)]
+
+
+def test_ciphertext_has_any_address_and_tag(ualpod):
+    frames = link(with_data(UNALIGNED, DATA, DATA) + A_READ * 2, [tl(response(tag=2))])
+    assert check(ualpod, frames, "--security", "encrypt") == []
+    assert check(ualpod, frames) != []
+
+
 def test_the_same_links_without_the_mistakes(ualpod):
     assert check(ualpod, link(A_WRITE, [tl(response())])) == []
     assert check(ualpod, link(A_READ, with_data(response(read=True), DATA, DATA))) == []
@@ -148,7 +170,9 @@ def test_a_replay_of_a_flit_from_before_the_capture(ualpod, start, tags):
 def test_every_rule_is_tested_and_documented():
     rules = set(re.findall(r'\] = \{"(\w+)"', (ROOT / "lib/decode/rules.c").read_text()))
     table = (ROOT / "doc/decode.md").read_text().split("| Layer | Rules |")[1]
-    assert rules == set(BROKEN) | {vector["error"] for vector in TL["invalid"]}
+    # A wrong auth tag takes keys, and so is in test_decode_secured.py.
+    assert rules == {*BROKEN, *BROKEN_IF_SECURED, "auth_tag",
+                     *(vector["error"] for vector in TL["invalid"])}
     assert rules == set(re.findall(r"`(\w+)`", table))
 
 
@@ -185,6 +209,11 @@ def test_a_damaged_file_ends_in_a_verdict_or_a_message(ualpod, seed):
     chance = random.Random(seed)
     sample = chance.choice(sorted(ROOT.glob("pcap-samples/*.pcap")))
     options = chance.choice([["--json"], ["--show", "flits"], ["--json", "--authenticated"]])
+    if seed % 3 == 0:
+        sample = ROOT / "pcap-samples/secured.pcap"
+        secret = ualpod.file(sample.with_suffix(".secret").read_text(), "key")
+        secret.chmod(0o600)
+        options += ["--secret", secret]
     result = ualpod.run("decode", "--check", "--data", *options, "-", status=None,
                         input=damaged(chance, frames_of(sample)))
     assert result.returncode in (0, 1, 2)

@@ -176,6 +176,43 @@ def test_samples_agree_with_decode(ualpod, samples):
         assert by_link(transactions(samples[name])) == decoded(ualpod, path), name
 
 
+def test_the_secured_sample(ualpod, samples):
+    def fields(name):
+        return [field for frame in samples["secured"] for field in find(frame, name)]
+
+    def decoded_with(key):
+        output = ualpod.run("decode", SAMPLES["secured"], "--json").stdout
+        return [line for line in map(json.loads, output.splitlines()) if key in line]
+
+    kinds = [None, "HELLO", "OFFER", "START", "STARTED"]
+    assert {int(field.get("show")) for field in fields("security")} == {2}
+    assert sorted(int(field.get("show"), 0) for field in fields("tl.auth_tag")) == \
+        sorted(line["auth_tag"] for line in decoded_with("auth_tag"))
+    assert len(fields("tl.ciphertext")) == len(decoded_with("ciphertext")) > 0
+    assert sorted((kinds[value(field, "exchange.kind")], value(field, "exchange.threshold"),
+                   *(part.get("value") for part in find(field, "exchange.mine", "exchange.yours")))
+                  for field in fields("exchange.message")) == \
+        sorted((line["message"], 2, line["mine"], line["yours"]) for line in decoded_with("mine"))
+
+
+def test_a_secured_link_without_its_trailers(ualpod, samples):
+    path = write_pcap(ualpod, [frame for frame in read_pcap(SAMPLES["secured"]) if frame[16] > 0])
+    frames = dissect(ualpod, path, "-o", "ualpod.security:integrity")
+    assert list(transactions(frames)) == list(transactions(samples["secured"]))
+    assert flags(frames) == set()
+
+
+def test_encrypt_mode_up_to_a_notice(ualpod):
+    path = ualpod.path("pcap")
+    ualpod.run("restarts", "encrypt", path, program=BUILD_DIR / "test/smoke/secured_capture")
+    lines = [json.loads(line) for line in ualpod.run("decode", path, "--json").stdout.splitlines()]
+    end = next(line["frame"] for line in lines if line.get("message") == "NOTICE")
+    seen = tshark(ualpod, "-r", write_pcap(ualpod, read_pcap(path)[:end]), "-T", "fields",
+                  "-e", "frame.number", "-Y", "ualpod.exchange.notice || ualpod.exchange.kind == 3")
+    assert set(map(int, seen.split())) == {line["frame"] for line in lines if line["frame"] <= end
+                                           and line.get("message") in ("NOTICE", "START")}
+
+
 def test_samples_are_flagged_for_their_faults(samples):
     assert {name: flags(frames) for name, frames in samples.items() if flags(frames)} == FLAGGED
 
