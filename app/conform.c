@@ -10,6 +10,7 @@
 
 #include "cli.h"
 #include "commands.h"
+#include "conform/loader.h"
 #include "conform/report.h"
 #include "conform/socket.h"
 #include "util/json.h"
@@ -21,6 +22,7 @@ struct request {
 	struct cli_strings except;
 	const char *captures;
 	const char *junit;
+	const char *load_keys;
 	uint64_t time_scale;
 	bool json;
 	bool setup;
@@ -202,8 +204,27 @@ test_device(const struct request *request, struct ual_socket_wire *wire)
 }
 
 static int
+get_keys(const struct request *request, const struct ual_pod *pod, struct ual_conform_plan *plan,
+	 struct ual_error *error)
+{
+	if (ual_conform_loads_keys(plan) && request->load_keys == NULL)
+		return ual_error_set(
+			error, -EINVAL,
+			"virtual pod '%s' has 'keys: loaded'; name a command that gives "
+			"the device a key file, as in --load-keys 'ualpod keys load'",
+			plan->vpod->name);
+	if (!ual_conform_loads_keys(plan) && request->load_keys != NULL)
+		return ual_error_set(
+			error, -EINVAL,
+			"--load-keys is for a secured virtual pod with 'keys: loaded', "
+			"and for a switch only with 'trust_switch'");
+	return ual_conform_get_keys(pod, plan, error);
+}
+
+static int
 run(const struct request *request)
 {
+	struct ual_command_loader loader;
 	struct ual_conform_plan plan;
 	struct ual_socket_wire wire;
 	struct ual_error error;
@@ -211,7 +232,8 @@ run(const struct request *request)
 	uint64_t *seed = &plan.setup.seed;
 	int status = CLI_DONE;
 
-	if (pod == NULL || ual_conform_plan(pod, &request->choice, &plan, &error) < 0) {
+	if (pod == NULL || ual_conform_plan(pod, &request->choice, &plan, &error) < 0 ||
+	    (!request->setup && get_keys(request, pod, &plan, &error) < 0)) {
 		status = cli_fail(CLI_USAGE, "%s", error.message);
 	} else if (request->setup) {
 		ual_conform_describe(&plan, stdout);
@@ -220,9 +242,13 @@ run(const struct request *request)
 	} else if (ual_socket_wire_open(&wire, &plan, request->time_scale, &error) < 0) {
 		status = cli_fail(CLI_FAILED, "%s", error.message);
 	} else {
+		ual_command_loader_init(&loader, request->load_keys, request->time_scale);
+		plan.setup.security.loader = &loader.loader;
 		status = test_device(request, &wire);
+		ual_command_loader_stop(&loader);
 		ual_socket_wire_close(&wire);
 	}
+	ual_wipe(&plan.setup.security);
 	ual_pod_free(pod);
 	return status;
 }
@@ -278,6 +304,8 @@ cmd_conform(int argc, char **argv)
 		 .help = "leave out these cases; likewise"},
 		{"time-scale", .number = &request.time_scale, .min = 1, .max = 1000000,
 		 .help = "the device's clock is this many times slower than ours; default 1"},
+		{"load-keys", .string = &request.load_keys, .value = "COMMAND",
+		 .help = "with 'keys: loaded', gives the device the key file that is added to it"},
 		{"captures", .string = &request.captures, .value = "DIR",
 		 .help = "for a pcap file of each failure; default conform-failures"},
 		{"junit", .string = &request.junit, .value = "FILE",

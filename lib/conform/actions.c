@@ -23,6 +23,7 @@ ual_tester_start(struct ual_tester *tester, unsigned int index, const struct ual
 								      : UAL_TL_SWITCH,
 				&tester->run->txns, link->counters) == 0,
 		    "the case's own credit release is illegal");
+	ual_end_secure(link);
 	link->started = true;
 	return link;
 }
@@ -108,14 +109,40 @@ ual_tester_flush(struct ual_tester_link *link)
 				      : "did not acknowledge the tester's flits");
 }
 
-void
-ual_tester_send(struct ual_tester_link *link, const struct ual_txn *txn)
+static struct ual_txn *
+copy_of(struct ual_tester_link *link, const struct ual_txn *txn)
 {
 	struct ual_txn *copy = ual_pool_get(&link->tester->run->txns);
 
 	*copy = *txn;
 	copy->creditor = NULL;
-	ual_tl_send(&link->tl, ual_tl_class_of(copy), copy);
+	copy->field = 0;
+	return copy;
+}
+
+void
+ual_tester_send_compressed(struct ual_tester_link *link, const struct ual_txn *txn)
+{
+	ual_tl_send(&link->tl, ual_tl_class_of(txn), copy_of(link, txn));
+}
+
+void
+ual_tester_send_as_is(struct ual_tester_link *link, const struct ual_txn *txn)
+{
+	ual_txn_push(&link->tl.tx.waiting[ual_tl_class_of(txn)], copy_of(link, txn));
+}
+
+void
+ual_tester_send(struct ual_tester_link *link, const struct ual_txn *txn)
+{
+	struct ual_txn sealed = *txn;
+
+	if (!ual_tester_secured(link->tester)) {
+		ual_tester_send_compressed(link, txn);
+		return;
+	}
+	ual_sealed_outgoing(link, &sealed);
+	ual_tester_send_as_is(link, &sealed);
 }
 
 const struct ual_txn *

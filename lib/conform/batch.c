@@ -1,6 +1,7 @@
 #include "conform/batch.h"
 
 #include "conform/model.h"
+#include "conform/sealed.h"
 #include "upli/request.h"
 
 #define ANY_FAILURE (UINT16_MAX & ~(1U << UAL_STATUS_OKAY))
@@ -41,6 +42,7 @@ ual_require_same_request(struct ual_tester *tester, const struct ual_txn *want,
 	require_field(tester, want, whose, "ReqMetaData", got->metadata, want->metadata);
 	require_field(tester, want, whose, "ReqNumBeats", got->num_beats, want->num_beats);
 	require_field(tester, want, whose, "poison", got->poison, want->poison);
+	require_field(tester, want, whose, "auth tag", got->auth_tag, want->auth_tag);
 	for (unsigned int beat = 0; beat < ual_txn_beats(want); beat++) {
 		uint64_t enables = ual_request_enables(want, beat);
 		size_t at = (size_t)beat * UAL_BEAT;
@@ -91,7 +93,9 @@ ual_entry_take_answer(struct ual_tester *tester, struct ual_entry *entry, const 
 		    "the answer to " UAL_PRI_REQUEST " is on the wrong response channel",
 		    UAL_REQUEST_ARGS(request));
 	require_field(tester, request, whose, "VC", got->vc, want->vc);
-	if (got->src != 0)
+	if (want->auth_tag != 0)
+		require_field(tester, request, whose, "auth tag", got->auth_tag, want->auth_tag);
+	if (got->src != 0 || ual_tester_secured(tester))
 		require_field(tester, request, whose, "source", got->src, want->src);
 	if (got->kind == UAL_TXN_WRITE_RESPONSE)
 		return true;
@@ -214,6 +218,8 @@ ual_batch_issue(struct ual_batch *x, struct ual_entry *entry)
 	unsigned int beats = entry->beats > 0 ? entry->beats : ual_request_answer_beats(request);
 	uint64_t offset = request->addr - x->base;
 
+	if (request->src == request->dst)
+		ual_sealed_exclude(x->tester, "no accelerator makes requests of itself");
 	entry->issued = true;
 	entry->known = true;
 	entry->statuses = 1U << entry->status;
@@ -232,6 +238,10 @@ ual_batch_issue(struct ual_batch *x, struct ual_entry *entry)
 		ual_model_execute(x->window + offset - offset % UAL_BLOCK, request, answer->data);
 	} else {
 		entry->known = false;
+	}
+	if (x->far != NULL && x->tester->setup.security.mode == UAL_SECURITY_INTEGRITY) {
+		entry->request.auth_tag = ual_random(&x->tester->random);
+		answer->auth_tag = ual_random(&x->tester->random);
 	}
 	return request;
 }
@@ -339,5 +349,6 @@ ual_batch_open_with(struct ual_batch *x, struct ual_tester *tester,
 	x->far = is_switch ? ual_tester_up_with(tester, 1, far) : NULL;
 	x->src = setup->ids[0];
 	x->dst = is_switch ? setup->ids[1] : setup->device;
+	ual_sealed_prepare(tester);
 	ual_batch_set_window(x, 0);
 }

@@ -1,4 +1,5 @@
 #include "conform/blocks.h"
+#include "conform/sealed.h"
 
 #include "upli/request.h"
 
@@ -26,6 +27,7 @@ ual_blocks_link(struct ual_tester *tester)
 	struct ual_tester_link *link = ual_tester_up(tester, 0);
 
 	far_link(link);
+	ual_sealed_prepare(tester);
 	return link;
 }
 

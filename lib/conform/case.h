@@ -45,6 +45,10 @@ extern const struct ual_case ual_atomic_cases[];
 extern const struct ual_case ual_switch_cases[];
 extern const struct ual_case ual_primitive_cases[];
 extern const struct ual_case ual_job_cases[];
+extern const struct ual_case ual_security_cases[];
+extern const struct ual_case ual_key_cases[];
+extern const struct ual_case ual_halt_cases[];
+extern const struct ual_case ual_key_exchange_cases[];
 
 /** All cases, in the order in which they run. NULL past the last. */
 const struct ual_case *ual_case_at(unsigned int index);

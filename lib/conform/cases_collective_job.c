@@ -1,6 +1,7 @@
 /* Jobs, in which the switch moves the data. The encodings are the project's own. */
 #include "collective/reduce.h"
 #include "conform/members.h"
+#include "conform/sealed.h"
 
 #define PAGE "collectives.md "
 
@@ -349,6 +350,16 @@ time_out(struct ual_tester *tester)
 	ual_members_finish(&group);
 }
 
+/* The tester seals each post and answer, and opens and checks what the switch sends. */
+static void
+trusted_job(struct ual_tester *tester)
+{
+	ual_sealed_need(tester, UAL_SECURITY_ENCRYPT);
+	if (!tester->setup.security.trust_switch)
+		ual_tester_skip(tester, "needs a virtual pod with 'trust_switch'");
+	require_kind(tester, UAL_JOB_ALL_REDUCE);
+}
+
 const struct ual_case ual_job_cases[] = {
 	{"job.barrier", UAL_ROLE_SWITCH, UAL_CHOICE, PAGE "part 2",
 	 "A barrier is answered when every member has posted, and no sooner", barrier},
@@ -386,5 +397,7 @@ const struct ual_case ual_job_cases[] = {
 	 "A waiting job gets 0x5 when a member's link goes down", member_down},
 	{"job.time-out", UAL_ROLE_SWITCH, UAL_CHOICE, PAGE "parts 2 and 3",
 	 "A job whose posts are not all in by the collective time-out gets 0x8", time_out},
+	{"security.trusted-job", UAL_ROLE_SWITCH, UAL_CHOICE, PAGE "part 5",
+	 "A trusted switch runs a job under each member's own association", trusted_job},
 	{0},
 };

@@ -3,6 +3,8 @@
 
 #include <errno.h>
 
+#include "pod/pod.h"
+
 #define ALL_SLOTS ((1U << 2 * UAL_DL_SEGMENTS) - 1)
 
 /* Enough TL flits to fill a DL flit. */
@@ -74,8 +76,18 @@ ual_end_free(struct ual_tester_link *link, struct ual_txn *chain)
 }
 
 void
+ual_end_secure(struct ual_tester_link *link)
+{
+	bool integrity = link->tester->setup.security.mode == UAL_SECURITY_INTEGRITY;
+
+	ual_tl_secure(&link->tl, ual_tester_secured(link->tester), integrity);
+	ual_tl_secure(&link->shadow, ual_tester_secured(link->tester), integrity);
+}
+
+void
 ual_end_reset(struct ual_tester_link *link, bool enabled)
 {
+	ual_sealed_link_down(link);
 	ual_end_free(link, ual_tl_abandon(&link->tl));
 	ual_end_free(link, ual_tl_abandon(&link->shadow));
 	ual_tl_reset(&link->tl);
@@ -138,7 +150,10 @@ take_tl_flit(struct ual_tester_link *link, const uint8_t *bytes, unsigned int ma
 
 		ual_pool_put(&link->tester->run->txns, txn);
 		copy.next = NULL;
-		seen->txns[cls][next_record(link, &seen->txn_count[cls])] = copy;
+		if (!ual_tester_secured(link->tester) || ual_sealed_incoming(link, &copy))
+			seen->txns[cls][next_record(link, &seen->txn_count[cls])] = copy;
+		else
+			ual_tl_owe(&link->tl.rx.debt, cls, copy.credit);
 	}
 }
 
@@ -196,8 +211,13 @@ void
 ual_end_receive(struct ual_tester_link *link, const struct ual_frame *frame)
 {
 	const struct ual_seen_dl_flit *flits = record_flits(link, frame);
+	enum ual_security mode = link->tester->setup.security.mode;
 	uint64_t now = link->tester->now;
 
+	UAL_REQUIRE(
+		link->tester, !frame->has_trailer || frame->header.security == mode,
+		"the pod file has 'security: %s', and the device's port says it has another mode",
+		ual_security_names[mode]);
 	link->seen.frames[next_record(link, &link->seen.frame_count)] =
 		(struct ual_seen_frame){now, frame->header};
 	if (link->controls.on_receive != NULL &&
@@ -315,9 +335,11 @@ ual_end_transmit(struct ual_tester_link *link)
 			ual_tester_return_credits(link, cls, UAL_SEEN_LIMIT);
 
 	while (ual_carrier_own_frame(carrier, now, &header, flits) != NULL ||
-	       (ual_carrier_locked(carrier) && put_flits(link, flits, &header)))
+	       (ual_carrier_locked(carrier) && put_flits(link, flits, &header))) {
+		header.security = link->tester->setup.security.mode;
 		if (link->controls.on_send == NULL || link->controls.on_send(link, &header, flits))
 			ual_tester_send_frame(link, &header, flits);
+	}
 	/* Pacing may have held TL flits back. */
 	if (ual_dl_paced(&link->dl))
 		return ual_min(ual_carrier_deadline(carrier), now + 100 * UAL_US);

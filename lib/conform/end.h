@@ -4,6 +4,7 @@
 #include <setjmp.h>
 
 #include "conform/run.h"
+#include "conform/sealed.h"
 
 /** The most of each kind that a link records in one life. */
 #define UAL_SEEN_LIMIT 65536
@@ -18,11 +19,20 @@ struct ual_tester_run {
 	size_t captured;
 	struct ual_tl_stream arriving;
 	struct ual_tl_stream one_flit;
+
+	struct ual_sealed pairings[UAL_TESTER_IDS];
+	/** Through a switch: START has gone from one link to another, and STARTED has come back. */
+	bool started[UAL_TESTER_IDS][UAL_TESTER_IDS];
+	bool bears_swaps; /**< This case does. */
+	uint64_t draws;
 };
 
 /** `link` starts zeroed. Returns 0 or -ENOMEM. */
 int ual_end_init(struct ual_tester_link *link, struct ual_tester *tester, unsigned int id);
 void ual_end_fini(struct ual_tester_link *link);
+
+/** Gives the link's TLs the pod's mode, after they have been initialised. */
+void ual_end_secure(struct ual_tester_link *link);
 
 /** Starts a new life, in Idle or else in Fault. */
 void ual_end_reset(struct ual_tester_link *link, bool enabled);

@@ -1,4 +1,5 @@
 #include "conform/hand.h"
+#include "conform/sealed.h"
 
 /* No case sends more by hand at once. */
 #define MOST_FIELDS 16
@@ -30,6 +31,7 @@ put_nop_flits(struct ual_hand *hand)
 void
 ual_hand_begin(struct ual_hand *hand, struct ual_tester_link *link)
 {
+	ual_sealed_prepare(link->tester);
 	UAL_AWAIT(link->tester, credits_are_back(&link->tl.tx.ledger),
 		  "the device did not return its credits");
 	*hand = (struct ual_hand){
@@ -39,6 +41,32 @@ ual_hand_begin(struct ual_hand *hand, struct ual_tester_link *link)
 	};
 	hand->ledger = link->tl.tx.ledger;
 	put_nop_flits(hand);
+}
+
+static unsigned int
+field_count(const struct ual_hand *hand)
+{
+	return hand->fields[UAL_TL_REQUESTS] + hand->fields[UAL_TL_RESPONSES];
+}
+
+/* What goes on the wire for a transaction, whose auth tag this notes. */
+static struct ual_txn
+protect(struct ual_hand *hand, const struct ual_txn *clear, bool compressed)
+{
+	struct ual_tester *tester = hand->link->tester;
+	struct ual_txn txn = *clear;
+
+	if (!ual_tester_secured(tester))
+		return txn;
+	if (compressed)
+		ual_sealed_exclude(tester, "no field is compressed, and no address cache loaded");
+	ual_sealed_outgoing(hand->link, &txn);
+	if (!hand->link->tl.config.authenticated)
+		return txn;
+	if (field_count(hand) == UAL_TL_AUTH_FIELDS)
+		ual_sealed_exclude(tester, "with integrity, a half-flit has at most four fields");
+	ual_store64(hand->auth_tags + field_count(hand) * sizeof(txn.auth_tag), txn.auth_tag);
+	return txn;
 }
 
 /* Pays for a field and queues its data. Returns its POOL bit. */
@@ -75,8 +103,10 @@ void
 ual_hand_ureq(struct ual_hand *hand, unsigned int sector, const struct ual_txn *request,
 	      unsigned int way)
 {
+	struct ual_txn txn = protect(hand, request, way != UAL_NO_LOAD);
+
 	place(hand, sector, UAL_FTYPE_UREQ,
-	      ual_tl_encode_ureq(request, admit(hand, request), way != UAL_NO_LOAD,
+	      ual_tl_encode_ureq(&txn, admit(hand, &txn), way != UAL_NO_LOAD,
 				 way % UAL_CACHE_WAYS));
 }
 
@@ -84,24 +114,27 @@ void
 ual_hand_creq(struct ual_hand *hand, unsigned int sector, const struct ual_txn *request,
 	      unsigned int way)
 {
-	place(hand, sector, UAL_FTYPE_CREQ, ual_tl_encode_creq(request, admit(hand, request), way));
+	struct ual_txn txn = protect(hand, request, true);
+
+	place(hand, sector, UAL_FTYPE_CREQ, ual_tl_encode_creq(&txn, admit(hand, &txn), way));
 }
 
 void
 ual_hand_response(struct ual_hand *hand, unsigned int sector, const struct ual_txn *response,
 		  enum ual_tl_ftype ftype)
 {
-	bool pool = admit(hand, response);
+	struct ual_txn txn = protect(hand, response, ftype != UAL_FTYPE_URSP);
+	bool pool = admit(hand, &txn);
 	uint64_t field;
 
 	if (ftype == UAL_FTYPE_URSP) {
-		field = ual_tl_encode_ursp(response, pool);
+		field = ual_tl_encode_ursp(&txn, pool);
 		if (hand->spare_bits)
 			field |= UINT16_MAX;
-		if (hand->spare_bits && ual_txn_beats(response) != 1)
+		if (hand->spare_bits && ual_txn_beats(&txn) != 1)
 			field ^= ual_bits(UAL_URSP_OFFSET, 3) | ual_bits(UAL_URSP_LAST, 1);
 	} else {
-		field = ual_tl_encode_crsp(response, pool) | hand->spare_bits;
+		field = ual_tl_encode_crsp(&txn, pool) | hand->spare_bits;
 		/* A whole read of one beat differs between the two only in FTYPE. */
 		field &= ~ual_bits(UAL_CRSP_FTYPE, 0xf);
 		field |= ual_bits(UAL_CRSP_FTYPE, ftype);
@@ -160,6 +193,12 @@ end_flit(struct ual_hand *hand)
 	hand->allow[UAL_TL_RESPONSES] += hand->allow[UAL_TL_RESPONSES] < UAL_TL_RESPONSE_BURST;
 }
 
+static bool
+has_auth_tags(const struct ual_hand *hand)
+{
+	return hand->link->tl.config.authenticated && field_count(hand) > 0;
+}
+
 /* Sends data, and flits that say nothing, until the open control half-flit may go. */
 static void
 make_way(struct ual_hand *hand)
@@ -167,7 +206,8 @@ make_way(struct ual_hand *hand)
 	for (;; end_flit(hand)) {
 		if (hand->owed - hand->sent >= 2)
 			put_half(hand);
-		else if (hand->fields[UAL_TL_REQUESTS] > hand->allow[UAL_TL_REQUESTS] ||
+		else if ((hand->sent < hand->owed && has_auth_tags(hand)) ||
+			 hand->fields[UAL_TL_REQUESTS] > hand->allow[UAL_TL_REQUESTS] ||
 			 hand->fields[UAL_TL_RESPONSES] > hand->allow[UAL_TL_RESPONSES])
 			ual_tl_put_zeros(hand->stream);
 		else if (!put_nop_message(hand))
@@ -186,10 +226,13 @@ ual_hand_next(struct ual_hand *hand)
 	memcpy(ual_tl_put_zeros(hand->stream), hand->control, UAL_HALF_FLIT);
 	memset(hand->control, 0, UAL_HALF_FLIT);
 	hand->owed = hand->count;
-	if (must_swap)
+	if (has_auth_tags(hand))
+		memcpy(ual_tl_put_zeros(hand->stream), hand->auth_tags, UAL_HALF_FLIT);
+	else if (must_swap)
 		put_owed(hand);
 	else
 		put_half(hand);
+	memset(hand->auth_tags, 0, UAL_HALF_FLIT);
 	for (unsigned int cls = 0; cls < UAL_TL_CLASSES; cls++) {
 		hand->allow[cls] -= hand->fields[cls];
 		hand->fields[cls] = 0;

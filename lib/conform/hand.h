@@ -31,6 +31,7 @@ struct ual_hand {
 	int allow[UAL_TL_CLASSES];
 	uint8_t control[UAL_HALF_FLIT];
 	int fields[UAL_TL_CLASSES]; /**< In `control`. */
+	uint8_t auth_tags[UAL_HALF_FLIT];
 
 	/** Data half-flits: up to `sent` gone, up to `owed` announced, the rest of `control`. */
 	struct {
@@ -44,7 +45,8 @@ void ual_hand_begin(struct ual_hand *hand, struct ual_tester_link *link);
 
 /*
  * These put a field in the open control half-flit, from `sector` up. Call them in sector order.
- * The case is skipped if the device's release does not cover all that goes together.
+ * The case is skipped if the device's release does not cover all that goes together, or if
+ * the pod's security rules the form out.
  */
 void ual_hand_ureq(struct ual_hand *hand, unsigned int sector, const struct ual_txn *request,
 		   unsigned int way);

@@ -1,6 +1,7 @@
 #include "conform/members.h"
 
 #include "conform/model.h"
+#include "conform/sealed.h"
 #include "upli/request.h"
 
 void
@@ -16,6 +17,8 @@ ual_members_open(struct ual_members *group, struct ual_tester *tester)
 	/* The switch may learn later than the tester that a link is up. */
 	for (unsigned int rank = 0; rank < group->count; rank++)
 		ual_tester_flush(group->of[rank].link);
+	if (ual_tester_secured(tester) && tester->setup.security.trust_switch)
+		ual_sealed_pair(tester);
 }
 
 struct ual_entry *
@@ -46,6 +49,8 @@ ual_members_send(struct ual_members *group, struct ual_entry *call, unsigned int
 
 	memcpy(&call->answer, request, offsetof(struct ual_txn, data));
 	ual_txn_answer(&call->answer, status, reads ? ual_read_answer_beats(request) : 0);
+	if (ual_tester_secured(group->tester))
+		call->answer.src = request->src;
 	call->statuses = 1U << status;
 	call->issued = true;
 	for (unsigned int rank = 0; rank < group->count; rank++)

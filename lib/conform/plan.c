@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "conform/blocks.h"
+#include "pod/security.h"
 
 static int
 find_accelerator(const struct ual_pod *pod, const struct ual_conform_choice *choice,
@@ -76,11 +77,18 @@ choose_ids(const struct ual_pod *pod, struct ual_conform_plan *plan, struct ual_
 		if (vpod != NULL && ids->id[i] != setup->device &&
 		    ual_pod_accelerator_vpod(pod, ids->id[i]) == vpod)
 			setup->ids[setup->id_count++] = ids->id[i];
-	if (setup->id_count < 1U + is_switch)
+	if (vpod == NULL || setup->id_count < 1U + is_switch)
 		return ual_error_set(error, -EINVAL,
 				     "accelerator %u has no peer for the tester to play; put "
 				     "another in its virtual pod",
 				     first);
+	plan->vpod = vpod;
+	setup->security = (struct ual_tester_security){
+		.mode = vpod->security,
+		.limits = ual_pod_key_limits(vpod),
+		.trust_switch = vpod->trust_switch,
+		.loaded = vpod->keys_loaded,
+	};
 
 	while (ual_pod_accelerator_host(pod, setup->absent) != NULL)
 		setup->absent++;
@@ -171,6 +179,59 @@ ual_conform_plan(const struct ual_pod *pod, const struct ual_conform_choice *cho
 	return choose_addresses(pod, plan, error);
 }
 
+/* What only passes through a switch is never opened. */
+static bool
+shares_keys(const struct ual_tester_setup *setup)
+{
+	return setup->security.mode != UAL_SECURITY_OFF &&
+	       (setup->role == UAL_ROLE_ACCELERATOR || setup->security.trust_switch);
+}
+
+bool
+ual_conform_loads_keys(const struct ual_conform_plan *plan)
+{
+	return shares_keys(&plan->setup) && plan->setup.security.loaded;
+}
+
+int
+ual_conform_get_keys(const struct ual_pod *pod, struct ual_conform_plan *plan,
+		     struct ual_error *error)
+{
+	struct ual_tester_security *security = &plan->setup.security;
+	bool is_switch = plan->setup.role == UAL_ROLE_SWITCH;
+	struct ual_secret secret;
+
+	if (!shares_keys(&plan->setup))
+		return 0;
+	if (!security->loaded) {
+		if (ual_pod_read_secret(pod, plan->vpod, !is_switch, &secret, error) < 0)
+			return -EINVAL;
+		security->root = is_switch ? secret.switch_root : secret.root;
+		ual_wipe(&secret);
+	}
+	return ual_key_random(&security->random, error);
+}
+
+static void
+describe_security(const struct ual_conform_plan *plan, FILE *out)
+{
+	const struct ual_tester_security *security = &plan->setup.security;
+
+	if (security->mode == UAL_SECURITY_OFF)
+		return;
+	fprintf(out, "  have 'security: %s' on %s\n", ual_security_names[security->mode],
+		plan->setup.role == UAL_ROLE_SWITCH ? "those ports" : "its port");
+	if (!shares_keys(&plan->setup))
+		return;
+	fprintf(out, "  use a stream key for %u transactions, and a master key for %u epochs\n",
+		security->limits.transactions, security->limits.epochs);
+	if (security->loaded)
+		fputs("  take the master keys that --load-keys gives it while its link is up\n",
+		      out);
+	else
+		fprintf(out, "  agree on master keys with the secret in %s\n", plan->vpod->secret);
+}
+
 static void
 describe_wire(const struct ual_conform_plan *plan, FILE *out)
 {
@@ -216,6 +277,7 @@ ual_conform_describe(const struct ual_conform_plan *plan, FILE *out)
 		fprintf(out, "  let accelerators %s use the first %s of its memory, and no more\n",
 			ual_format_ids(&ids).text, ual_format_size(setup->memory).text);
 	}
+	describe_security(plan, out);
 	fprintf(out, "  have a link time-out of %s, and a transaction time-out of %s\n",
 		ual_format_duration(setup->link_timeout).text,
 		ual_format_duration(setup->transaction_timeout).text);

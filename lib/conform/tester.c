@@ -41,6 +41,12 @@ ual_tester_create(const struct ual_tester_setup *setup, struct ual_wire *wire)
 		if (ual_end_init(&tester->links[i], tester,
 				 is_switch ? setup->ids[i] : setup->device) < 0)
 			goto fail;
+	for (unsigned int i = 0; i < setup->id_count; i++)
+		run->pairings[i] = (struct ual_sealed){
+			.link = &tester->links[is_switch ? i : 0],
+			.id = setup->ids[i],
+			.far = is_switch ? setup->ids[i] : setup->device,
+		};
 	return tester;
 fail:
 	ual_tester_destroy(tester);
@@ -61,6 +67,7 @@ ual_tester_destroy(struct ual_tester *tester)
 			ual_unreserve(run->capture, MAX_CAPTURE);
 		ual_unreserve(run, sizeof(*run));
 	}
+	ual_wipe(&tester->setup.security);
 	ual_unreserve(tester, sizeof(*tester));
 }
 
@@ -212,6 +219,7 @@ ual_tester_run(struct ual_tester *tester, const struct ual_case *which)
 
 	run->outcome = (struct ual_outcome){.of = which};
 	run->captured = 0;
+	run->bears_swaps = false;
 	tester->bad_frames = 0;
 	attempt(tester, which);
 	for (struct ual_tester_link *link = tester->links;

@@ -11,6 +11,7 @@
 
 #include "carrier/carrier.h"
 #include "engine/engine.h"
+#include "security/security.h"
 #include "tl/writer.h"
 #include "util/error.h"
 
@@ -24,6 +25,28 @@ enum ual_role {
 	UAL_ROLE_SWITCH = 0x1,
 	UAL_ROLE_ACCELERATOR = 0x2,
 	UAL_ROLE_BOTH = 0x3,
+};
+
+struct ual_key_file;
+
+/** Gives a device master keys. Both return 0 once it has them, -EINPROGRESS, or a failure. */
+struct ual_key_loader {
+	int (*begin)(struct ual_key_loader *loader, const struct ual_key_file *keys,
+		     struct ual_error *error);
+	int (*poll)(struct ual_key_loader *loader, struct ual_error *error);
+};
+
+/** Of the virtual pod. Whoever holds one wipes it. */
+struct ual_tester_security {
+	enum ual_security mode;
+	struct ual_key_limits limits;
+	bool trust_switch;
+	bool loaded; /**< Otherwise keys come from a secret. */
+
+	/* Needed with an accelerator, or with a switch that is trusted. */
+	struct ual_key_loader *loader;
+	struct ual_key root;   /**< With a switch, the secret's `switch_root`. */
+	struct ual_key random; /**< Of the tester's nonces and keys. */
 };
 
 /** How the device has been set up. */
@@ -42,6 +65,7 @@ struct ual_tester_setup {
 	uint64_t link_timeout;
 	uint64_t transaction_timeout;
 	uint64_t collective_timeout;
+	struct ual_tester_security security;
 
 	struct ual_encapsulation encapsulation;
 	struct ual_address address; /**< The device's, or everyone's. */
@@ -148,6 +172,12 @@ struct ual_tester {
 	struct ual_tester_run *run;
 };
 
+static inline bool
+ual_tester_secured(const struct ual_tester *tester)
+{
+	return tester->setup.security.mode != UAL_SECURITY_OFF;
+}
+
 /* Verdicts. These end the case at once, so a case allocates nothing. */
 
 /** Says what the device did, and what it should have done. */
@@ -208,8 +238,17 @@ void ual_tester_flush(struct ual_tester_link *link);
 
 /* Transactions. The tester answers no request by itself. */
 
-/** Queues a copy for the TL's packer, which keeps to credits and chooses the form. */
+/**
+ * Queues a copy for the TL's packer, which keeps to credits and chooses the form. In a secured pod
+ * the copy is sealed, and the first one may wait for keys (sealed.h).
+ */
 void ual_tester_send(struct ual_tester_link *link, const struct ual_txn *txn);
+
+/** Likewise, but neither sealed nor compressed. */
+void ual_tester_send_as_is(struct ual_tester_link *link, const struct ual_txn *txn);
+
+/** Likewise, not sealed, and compressed if it can be. */
+void ual_tester_send_compressed(struct ual_tester_link *link, const struct ual_txn *txn);
 
 /** Waits for the next of a class, which lasts until the link is next started. Fails if none comes.
  */

@@ -1,12 +1,13 @@
-# The rig stands between the device's TL and its link, where the linker puts it.
+# The rig stands between the device's TL and its link, and before its cipher, where the linker puts it.
 test('conform_cases',
   executable('test_conform',
     'rig.c',
     'test_broken_link.c',
+    'test_broken_security.c',
     'test_broken_upper.c',
     'test_broken_upper_switch.c',
     'test_product.c',
     c_args: '-Wno-unused-parameter',
-    link_args: '-Wl,--wrap=ual_tl_receive,--wrap=ual_tl_transmit',
+    link_args: '-Wl,--wrap=ual_tl_receive,--wrap=ual_tl_transmit,--wrap=ual_seal,--wrap=ual_unseal',
     include_directories: test_include, dependencies: [lib_ual, criterion]),
   suite: 'sim', timeout: 600)

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 #include "accel/accel.h"
+#include "security/guard.h"
+#include "security/key_file.h"
 #include "switch/group.h"
 
 #define MEMORY (1 << 20)
@@ -30,6 +32,8 @@ static struct {
 	/* The waiting transactions that `txn_out` has seen. */
 	unsigned int shown[UAL_TESTER_IDS][UAL_TL_CLASSES];
 	struct ual_tl_stream one_flit;
+	struct ual_key_loader loader;
+	bool in_device; /* And not in one of its hooks. */
 } the;
 
 /* The device's link that has this TL; -1 for one of the tester's. */
@@ -67,7 +71,8 @@ show_arrivals(struct ual_link *link)
 	for (struct ual_txn **at = &rx->arrived.head; *at != rx->filling;) {
 		struct ual_txn *txn = *at;
 
-		txn->field = 0;
+		if (!link->tl.secured)
+			txn->field = 0;
 		if (the.flaw.txn_in(&the.rig, link, txn)) {
 			at = &txn->next;
 			continue;
@@ -88,12 +93,12 @@ show_departures(struct ual_link *link, enum ual_tl_class cls, unsigned int shown
 
 		if (shown > 0) {
 			shown--;
-		} else if (the.flaw.txn_out(&the.rig, link, txn)) {
-			txn->field = cls == UAL_TL_REQUESTS ? ual_tl_compress_request(txn)
-							    : ual_tl_compress_response(txn);
-		} else {
+		} else if (!the.flaw.txn_out(&the.rig, link, txn)) {
 			ual_link_retire(link, ual_txn_remove(waiting, at));
 			continue;
+		} else if (!link->tl.secured) {
+			txn->field = cls == UAL_TL_REQUESTS ? ual_tl_compress_request(txn)
+							    : ual_tl_compress_response(txn);
 		}
 		at = &txn->next;
 	}
@@ -102,6 +107,33 @@ show_departures(struct ual_link *link, enum ual_tl_class cls, unsigned int shown
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
 __typeof__(ual_tl_receive) __real_ual_tl_receive, __wrap_ual_tl_receive;
 __typeof__(ual_tl_transmit) __real_ual_tl_transmit, __wrap_ual_tl_transmit;
+__typeof__(ual_seal) __real_ual_seal, __wrap_ual_seal;
+__typeof__(ual_unseal) __real_ual_unseal, __wrap_ual_unseal;
+
+void
+__wrap_ual_seal(const struct ual_seal_key *key, enum ual_security mode, struct ual_txn *txn)
+{
+	if (!the.in_device || the.flaw.seal == NULL) {
+		__real_ual_seal(key, mode, txn);
+		return;
+	}
+	the.in_device = false;
+	the.flaw.seal(&the.rig, key, mode, txn);
+	the.in_device = true;
+}
+
+bool
+__wrap_ual_unseal(const struct ual_seal_key *key, enum ual_security mode, struct ual_txn *txn)
+{
+	bool sound;
+
+	if (!the.in_device || the.flaw.unseal == NULL)
+		return __real_ual_unseal(key, mode, txn);
+	the.in_device = false;
+	sound = the.flaw.unseal(&the.rig, key, mode, txn);
+	the.in_device = true;
+	return sound;
+}
 
 enum ual_tl_error
 __wrap_ual_tl_receive(struct ual_tl *tl, const struct ual_tl_stream *stream, unsigned int flits)
@@ -192,8 +224,10 @@ wire_send(struct ual_wire *wire, const uint8_t *frame, size_t length)
 	memcpy(copy, frame, length);
 	length = filter(the.flaw.frame_in, &tester_side, copy, length);
 	ual_engine_set_time(the.rig.engine, the.rig.now);
+	the.in_device = true;
 	if (length > 0)
 		ual_iface_rx(the.iface, copy, length);
+	the.in_device = false;
 }
 
 /* The device takes a turn each microsecond, except while it has nothing to do. */
@@ -210,8 +244,10 @@ wire_receive(struct ual_wire *wire, uint8_t *frame, uint64_t until)
 		ual_engine_set_time(rig->engine, rig->now);
 		for (unsigned int i = 0; i < the.link_count && the.flaw.turn != NULL; i++)
 			the.flaw.turn(rig, the.links[i]);
+		the.in_device = true;
 		ual_engine_poll(rig->engine);
 		length = ual_iface_tx(the.iface, frame);
+		the.in_device = false;
 		if (length == 0 && !ual_iface_has_tx(the.iface))
 			rig->now =
 				ual_max(rig->now, ual_min(until, ual_engine_deadline(rig->engine)));
@@ -222,14 +258,62 @@ wire_receive(struct ual_wire *wire, uint8_t *frame, uint64_t until)
 	return 0;
 }
 
+/* Each pairing has two lines, and the first is towards the device. */
+static int
+load_keys(struct ual_key_loader *loader, const struct ual_key_file *file, struct ual_error *error)
+{
+	for (const struct ual_key_line *rx = file->lines; rx < file->lines + file->count; rx += 2) {
+		const struct ual_key_line *tx = rx + 1;
+		const struct ual_guard_keys keys = {tx->has_master ? &tx->master : NULL,
+						    rx->has_master ? &rx->master : NULL,
+						    &tx->alternate, &rx->alternate};
+		struct ual_link *link = the.links[the.rig.sw != NULL ? rx->from : 0];
+		int result = ual_guard_load(link->guard, rx->from, &keys);
+
+		if (result < 0)
+			return ual_error_set(error, result, "%s", strerror(-result));
+	}
+	return 0;
+}
+
+static struct ual_tester_security
+pod_security(const struct rig_flaw *flaw)
+{
+	struct ual_tester_security security = {0};
+
+	if (flaw != NULL)
+		security = flaw->security;
+	security.limits.transactions = security.limits.transactions ?: UINT32_MAX;
+	security.limits.epochs = security.limits.epochs ?: UINT32_MAX;
+	security.loader = &the.loader;
+	security.root = (struct ual_key){{1}};
+	return security;
+}
+
+static struct ual_guard_config
+guard_config(const struct ual_tester_security *security)
+{
+	return (struct ual_guard_config){
+		.mode = security->mode,
+		.limits = security->limits,
+		.trust_switch = security->trust_switch,
+		.loaded = security->loaded,
+		.root = security->root,
+		.switch_root = security->root,
+		.cipher = ual_cipher_best(),
+	};
+}
+
 static void
 build_switch(const struct ual_tester_setup *setup, const struct ual_link_config *link)
 {
 	struct ual_switch *sw = the.rig.sw = ual_switch_create(the.rig.engine, 0);
+	const struct ual_guard_config guard = guard_config(&setup->security);
 
 	cr_assert_not_null(sw);
 	for (unsigned int id = 0; id < UAL_TESTER_IDS; id++) {
 		the.links[the.link_count++] = ual_switch_add_port(sw, id, link);
+		cr_assert_eq(ual_switch_secure(sw, id, &guard), 0);
 		for (unsigned int dst = 0; dst < UAL_TESTER_IDS; dst++)
 			ual_switch_set_route(sw, id, dst, (struct ual_route){.egress = dst});
 	}
@@ -248,9 +332,11 @@ build_accelerator(const struct ual_tester_setup *setup, const struct ual_link_co
 		.memory = {.base = ual_reserve(MEMORY), .bytes = MEMORY, .open_bytes = MEMORY},
 	};
 	struct ual_port *port = ual_port_create(the.rig.engine, &config);
+	const struct ual_guard_config guard = guard_config(&setup->security);
 
 	cr_assert(port != NULL && config.memory.base != NULL);
 	ual_port_set_peers(port, setup->ids, UAL_TESTER_IDS);
+	cr_assert_eq(ual_port_secure(port, &guard), 0);
 	the.rig.memory = config.memory.base;
 	the.links[the.link_count++] = ual_port_link(port);
 }
@@ -270,6 +356,7 @@ rig_create(enum ual_role role, const struct rig_flaw *flaw)
 		.link_timeout = UAL_SECOND,
 		.transaction_timeout = 5 * UAL_SECOND,
 		.collective_timeout = 30 * UAL_SECOND,
+		.security = pod_security(flaw),
 		.encapsulation = tester_side,
 		.address.mac = {0xff, 0xff, 0xff, 0xff, 0xff, 0xff},
 		.mtu = UAL_MAX_MTU,
@@ -291,6 +378,7 @@ rig_create(enum ual_role role, const struct rig_flaw *flaw)
 	if (flaw != NULL)
 		the.flaw = *flaw;
 	the.wire = (struct ual_wire){wire_now, wire_send, wire_receive};
+	the.loader.begin = load_keys;
 	rig->engine = ual_engine_create(&engine);
 	cr_assert_not_null(rig->engine);
 	memcpy(iface.mac, device_side.self.mac, UAL_MAC_BYTES);
@@ -336,7 +424,7 @@ rig_catches(const char *name, unsigned int roles, const char *words, const struc
 
 		if (!(roles & role))
 			continue;
-		outcome = rig_run(name, role, NULL);
+		outcome = rig_run(name, role, &(struct rig_flaw){.security = flaw->security});
 		cr_assert_eq(outcome.verdict, UAL_PASSED, "%s, sound %s: %s", name, device,
 			     outcome.message);
 		outcome = rig_run(name, role, flaw);

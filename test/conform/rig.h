@@ -21,6 +21,7 @@
 
 #include "conform/run.h"
 #include "link/link.h"
+#include "security/seal.h"
 #include "switch/switch.h"
 
 struct rig;
@@ -47,7 +48,15 @@ struct rig_flaw {
 	bool (*txn_in)(struct rig *rig, struct ual_link *link, struct ual_txn *txn);
 	bool (*txn_out)(struct rig *rig, struct ual_link *link, struct ual_txn *txn);
 
+	/** These stand in for the device's ual_seal() and ual_unseal(), which they may call. */
+	void (*seal)(struct rig *rig, const struct ual_seal_key *key, enum ual_security mode,
+		     struct ual_txn *txn);
+	bool (*unseal)(struct rig *rig, const struct ual_seal_key *key, enum ual_security mode,
+		       struct ual_txn *txn);
+
 	const struct ual_tl_config *tl; /**< The device's; NULL for the defaults. */
+	/** No flaw, but the pod's. Limits of 0 are the defaults, and the rig brings the keys. */
+	struct ual_tester_security security;
 };
 
 struct rig {

@@ -1,12 +1,13 @@
 """`conform` against the product and against the example simulator, in namespaces."""
 
+import shlex
 import subprocess
 from contextlib import closing, contextmanager
 from xml.etree import ElementTree
 
 import pytest
 
-from harness import BUILD_DIR, ROOT
+from harness import BINARY, BUILD_DIR, ROOT
 from testbed import Testbed
 
 EXAMPLE = ROOT / "doc/examples/simulator.yaml"
@@ -20,7 +21,7 @@ def bed():
         yield network
 
 
-def start_product(ualpod, bed, role, udp=False, settings=""):
+def start_product(ualpod, bed, role, udp=False, settings="", socket=None):
     """Returns the pod file, and the prefix that runs the tester."""
     lines = [settings, "timeouts: {link: 2s, transaction: 2s, collective: 3s}", "hosts:"]
     for name, devices in zip(("device", "tester"), DEVICES[role]):
@@ -28,13 +29,13 @@ def start_product(ualpod, bed, role, udp=False, settings=""):
         port = f"kernel_udp, ip: {bed.addresses[name]}" if udp else '"af_packet:eth0"'
         lines.append(f"  {name}: {{{devices}, port: {port}}}")
     pod = ualpod.file("\n".join(lines))
-    ualpod.start(pod, "device", prefix=bed.hosts["device"].prefix)
+    ualpod.start(pod, "device", prefix=bed.hosts["device"].prefix, socket=socket)
     return pod, bed.hosts["tester"].prefix
 
 
-def conform(ualpod, pod, role, prefix, *args, status=None):
+def conform(ualpod, pod, role, prefix, *args, **options):
     return ualpod.json("conform", pod, "--role", role, "--captures", ualpod.directory / "failed",
-                       *args, prefix=prefix, status=status)
+                       *args, prefix=prefix, **{"status": None, **options})
 
 
 def not_passed(report):
@@ -46,9 +47,72 @@ def not_passed(report):
 def test_the_product_passes(ualpod, bed, role, udp):
     pod, prefix = start_product(ualpod, bed, role, udp)
     report = conform(ualpod, pod, role, prefix)
-    assert not_passed(report) == {}
-    assert report["passed"] == len(ualpod.json("conform", "--list", "--role", role)["cases"]) >= 60
+    names = [case["name"] for case in ualpod.json("conform", "--list", "--role", role)["cases"]]
+    secured = [name for name in names if name.startswith(("security.", "key-exchange."))]
+    assert sorted(not_passed(report)) == sorted(secured), not_passed(report)
+    assert report["failed"] == 0 and report["passed"] == len(names) - len(secured) >= 60
     assert not (ualpod.directory / "failed").exists()
+
+
+def secured(settings, members="0-4"):
+    return f"virtual_pods: {{a: {{accelerators: {members}, {settings}}}}}"
+
+
+def new_secret(ualpod):
+    path = ualpod.file("the secret of a tenant under test", "secret")
+    path.chmod(0o600)
+    return path
+
+
+def passed(report):
+    assert report["failed"] == 0, not_passed(report)
+    return {case["name"] for case in report["cases"] if case["result"] == "passed"}
+
+
+def test_a_secured_accelerator_passes_with_a_secret(ualpod, bed):
+    settings = f"security: integrity, secret: {new_secret(ualpod)}, transactions_per_key: 9"
+    pod, prefix = start_product(ualpod, bed, "accelerator", settings=secured(settings))
+    report = conform(ualpod, pod, "accelerator", prefix, "--case", "security", "--case",
+                     "key-exchange", "--case", "upli", "--skip", "*.altered")
+    assert {"security.epochs", "key-exchange.asks", "upli.tags"} <= passed(report)
+
+    other = ualpod.file(pod.read_text().replace("integrity", "encrypt"))
+    report = conform(ualpod, other, "accelerator", prefix, "--case", "upli.tags", status=1)
+    assert "another mode" in not_passed(report)["upli.tags"]
+
+
+def test_a_trusted_switch_passes(ualpod, bed):
+    settings = f"security: integrity, secret: {new_secret(ualpod)}, trust_switch: true"
+    pod, prefix = start_product(ualpod, bed, "switch", settings=secured(settings, "0-3"))
+    report = conform(ualpod, pod, "switch", prefix, "--case", "security", "--case", "primitive")
+    assert {"security.repack", "security.trusted-job"} <= passed(report)
+    assert "no primitives" in not_passed(report)["primitive.write"]
+
+
+def test_keys_are_loaded_by_a_command(ualpod, bed):
+    settings = "security: encrypt, keys: loaded, transactions_per_key: 7, epochs_per_master_key: 12"
+    socket, keys = ualpod.path("sock"), ualpod.path("d")
+    keys.mkdir()
+    pod, prefix = start_product(ualpod, bed, "accelerator", settings=secured(settings),
+                                socket=socket)
+    command = shlex.join([str(BINARY), "keys", "load", "--socket", str(socket)])
+    report = conform(ualpod, pod, "accelerator", prefix, "--case", "*.swap-*", "--case",
+                     "*.stale-key", "--load-keys", command, env={"TMPDIR": str(keys)})
+    assert len(passed(report)) == 3
+    report = conform(ualpod, pod, "accelerator", prefix, "--case", "*.stale-key", "--load-keys",
+                     "false", env={"TMPDIR": str(keys)}, status=1)
+    assert "'false' exited with status 1" in not_passed(report)["security.stale-key"]
+    assert list(keys.iterdir()) == []
+
+
+@pytest.mark.parametrize("settings, args, words", [
+    ("security: encrypt, keys: loaded", [], "name a command"),
+    ("security: encrypt, secret: absent", [], "the secret of virtual pod 'a'"),
+    ("security: off", ["--load-keys", "true"], "--load-keys is for"),
+])
+def test_a_lack_of_keys_is_named(ualpod, settings, args, words):
+    pod = ualpod.file(f"{EXAMPLE.read_text()}{secured(settings)}\n")
+    assert words in ualpod.run("conform", pod, "--role", "accelerator", *args, status=2).stderr
 
 
 def test_a_tag_and_fec(ualpod, bed):
