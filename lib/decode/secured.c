@@ -190,20 +190,25 @@ ual_secured_take(struct ual_decoder *decoder, struct ual_flow *flow, struct ual_
 }
 
 /* Compressed requests that break no rule show that a link is not secured. */
+static bool
+may_be_secured(const struct ual_decoder *decoder, const struct ual_flow *flow)
+{
+	if (flow->mode_known || flow->counts.tl_flits + flow->counts.undecoded_tl_flits == 0)
+		return false;
+	return flow->counts.compressed_requests + flow->reverse->counts.compressed_requests == 0 ||
+	       decoder->violations > 0 || has_keys(decoder);
+}
+
 static void
 note_modes(struct ual_decoder *decoder)
 {
-	uint64_t unknown = 0, compressed = 0, secured = 0;
+	uint64_t unknown = 0, secured = 0;
 
 	for (const struct ual_flow *flow = decoder->flows; flow != NULL; flow = flow->next) {
 		secured += flow->security != UAL_SECURITY_OFF;
-		if (flow->mode_known ||
-		    flow->counts.tl_flits + flow->counts.undecoded_tl_flits == 0)
-			continue;
-		unknown++;
-		compressed += flow->counts.compressed_requests;
+		unknown += may_be_secured(decoder, flow);
 	}
-	if (unknown > 0 && (compressed == 0 || decoder->violations > 0 || has_keys(decoder)))
+	if (unknown > 0)
 		ual_decode_note(decoder, NULL,
 				"%" PRIu64 " link directions were read as not secured, as the "
 				"capture does not show their mode; if they are, pass --security "
