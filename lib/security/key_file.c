@@ -47,6 +47,7 @@ read_open_file(int fd, const char *path, struct contents *contents, struct ual_e
 {
 	struct stat status;
 	ssize_t got = 1;
+	int ret;
 
 	if (fstat(fd, &status) < 0)
 		return ual_error_errno(error, "cannot read %s", path);
@@ -67,14 +68,17 @@ read_open_file(int fd, const char *path, struct contents *contents, struct ual_e
 	forbid_core_dumps();
 	while (got > 0 && contents->bytes < (size_t)status.st_size) {
 		got = read(fd, contents->text + contents->bytes, status.st_size - contents->bytes);
-		if (got < 0)
-			return ual_error_errno(error, "cannot read %s", path);
-		contents->bytes += got;
+		contents->bytes += got > 0 ? got : 0;
 	}
-	return 0;
+	if (got >= 0)
+		return 0;
+	ret = ual_error_errno(error, "cannot read %s", path);
+	wipe_and_free(contents->text, contents->bytes);
+	contents->text = NULL;
+	return ret;
 }
 
-/* `cure` is for a file that is missing. The caller frees the contents in any case. */
+/* `cure` is for a file that is missing. After a failure the text is NULL. */
 static int
 read_private(const char *path, const char *cure, struct contents *contents, struct ual_error *error)
 {
@@ -139,8 +143,9 @@ ual_secret_load(const char *path, struct ual_secret *secret, struct ual_error *e
 			       &contents, error);
 
 	*secret = (struct ual_secret){0};
-	if (ret == 0)
-		ret = parse_secret(path, contents.text, contents.bytes, secret, error);
+	if (contents.text == NULL)
+		return ret;
+	ret = parse_secret(path, contents.text, contents.bytes, secret, error);
 	wipe_and_free(contents.text, contents.bytes);
 	if (ret < 0)
 		ual_wipe(secret);
@@ -313,8 +318,9 @@ ual_key_file_load(const char *path, struct ual_key_file *file, struct ual_error 
 	int ret = read_private(path, "check the key file's name", &contents, error);
 
 	*file = (struct ual_key_file){0};
-	if (ret == 0)
-		ret = parse_keys(path, &contents, file, error);
+	if (contents.text == NULL)
+		return ret;
+	ret = parse_keys(path, &contents, file, error);
 	wipe_and_free(contents.text, contents.bytes);
 	if (ret < 0)
 		ual_key_file_free(file);

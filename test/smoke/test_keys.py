@@ -104,8 +104,8 @@ def test_accelerators_get_a_mode_on_joining_and_lose_it_on_leaving(ualpod):
         assert words in daemon.run(*create, *options, status=2).stderr
     for wrong in [{"security": 1}, {"secret": 1}, {"keys": "x"}, {"trust_switch": 1},
                   {"transactions_per_key": 0}, {"epochs_per_master_key": 1 << 32}]:
-        assert next(iter(wrong)) in call(daemon, "vpod.create", name="red", accelerators=[0],
-                                         **{"security": "encrypt", "secret": "k"} | wrong)["message"]
+        params = {"name": "red", "accelerators": [0], "security": "encrypt", "secret": "k"} | wrong
+        assert f"'red': {next(iter(wrong))} " in call(daemon, "vpod.create", **params)["message"]
     assert vpods(daemon) == {"default": [3, 4]}
 
     secured = *create, "--security", "integrity", "--secret", secret.name

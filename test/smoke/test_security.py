@@ -64,8 +64,8 @@ def test_a_bad_secret_stops_the_daemon_and_the_doctor_says_why(ualpod):
         result = ualpod.run("run", pod, "--host", "all", "--socket", ualpod.path("sock"), status=2)
         assert result.stdout == "" and "hush" not in result.stderr
         assert all(word in result.stderr for word in [*words, str(path), "'red'"]), result.stderr
-        [finding] = [each for each in ualpod.json("doctor", pod, "--host", "a", status=1)["findings"]
-                     if each["check"] == "secret"]
+        findings = ualpod.json("doctor", pod, "--host", "a", status=1)["findings"]
+        [finding] = [each for each in findings if each["check"] == "secret"]
         assert finding["level"] == "fault" and words[0] in finding["message"]
 
 

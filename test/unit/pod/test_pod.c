@@ -1,7 +1,10 @@
 /* Pod files that are right. */
 #include <criterion/criterion.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <unistd.h>
 
-#include "pod/pod.h"
+#include "pod/security.h"
 
 #define MIB (UINT64_C(1) << 20)
 #define HOSTS "hosts: {a: {switch_planes: 0, accelerators: 0-1}}\n"
@@ -206,4 +209,50 @@ Test(pod, damaged_files)
 				  "%s", error.message);
 		ual_pod_free(pod);
 	}
+}
+
+static uint64_t
+fingerprint_with(const char *settings)
+{
+	struct ual_pod *pod;
+	uint64_t fingerprint;
+	char text[256];
+
+	snprintf(text, sizeof(text),
+		 "hosts: {a: {switch_planes: 0, accelerators: 0-2}}\nvirtual_pods: {a: "
+		 "{accelerators: 0}, b: {accelerators: 1-2, security: encrypt, %s}}",
+		 settings);
+	pod = parse(text);
+	fingerprint = ual_pod_fingerprint(pod);
+	ual_pod_free(pod);
+	return fingerprint;
+}
+
+Test(pod, a_fingerprint_changes_only_with_settings_that_hosts_must_share)
+{
+	/* From a version that had neither `keys` nor the limits. */
+	const uint64_t earlier = UINT64_C(0xd001185ab4a3b46c);
+
+	cr_expect_eq(fingerprint_with("secret: k"), earlier);
+	cr_expect_eq(fingerprint_with("secret: other, epochs_per_master_key: 9"), earlier);
+	cr_expect_eq(fingerprint_with("secret: k, transactions_per_key: 4294967295"), earlier);
+	cr_expect_neq(fingerprint_with("secret: k, transactions_per_key: 9"), earlier);
+	cr_expect_neq(fingerprint_with("keys: loaded"), earlier);
+}
+
+Test(pod, a_secret_lies_beside_the_pod_file_and_its_reader_dumps_no_core)
+{
+	char path[] = "/tmp/ual-secret-XXXXXX";
+	const struct ual_pod_vpod vpod = {"red", .secret = path + strlen("/tmp/")};
+	struct ual_pod *pod = ual_pod_parse(HOSTS, "/tmp/pod.yaml", NULL);
+	struct ual_secret secret;
+	int fd = mkstemp(path);
+
+	cr_assert_eq(dprintf(fd, "%0*d", UAL_SECRET_MIN_BYTES, 0), UAL_SECRET_MIN_BYTES);
+	cr_expect_eq(prctl(PR_GET_DUMPABLE), 1);
+	cr_expect_eq(ual_pod_read_secret(pod, &vpod, true, &secret, NULL), 0);
+	cr_expect_eq(prctl(PR_GET_DUMPABLE), 0);
+	close(fd);
+	unlink(path);
+	ual_pod_free(pod);
 }
