@@ -19,7 +19,10 @@
 
 static ual_section_fn survey;
 
-/* Correctness comes after the faults, to show that they did no lasting harm. */
+/*
+ * Correctness comes after the faults, to show that they did no lasting harm. Security comes before
+ * the cut, after which traffic avoids that plane for a while.
+ */
 static const struct step {
 	const char *name;
 	const char *title;
@@ -36,10 +39,10 @@ static const struct step {
 	 UAL_NEEDS_ROOM | UAL_NEEDS_PEER},
 	{"loss", "Collectives with frames lost", ual_accept_lossy,
 	 UAL_NEEDS_ROOM | UAL_NEEDS_PEER | UAL_NEEDS_FAULTS},
-	{"cut", "A link cut, and recovery", ual_accept_cut,
-	 UAL_NEEDS_ROOM | UAL_NEEDS_PEER | UAL_NEEDS_FAULTS | UAL_NEEDS_NEW_KEYS},
 	{"security", "Security", ual_accept_security,
 	 UAL_NEEDS_ROOM | UAL_NEEDS_PEER | UAL_NEEDS_SECURITY},
+	{"cut", "A link cut, and recovery", ual_accept_cut,
+	 UAL_NEEDS_ROOM | UAL_NEEDS_PEER | UAL_NEEDS_FAULTS | UAL_NEEDS_NEW_KEYS},
 	{"correctness", "Correctness of every collective", ual_accept_correctness,
 	 UAL_NEEDS_ROOM | UAL_NEEDS_PEER},
 };

@@ -42,6 +42,7 @@ static const struct {
 	[UAL_FLAW_NO_CAPTURE] = {UAL_SKIPPED, "the daemon is capturing already, or does not share "
 					      "a user and /tmp with this command"},
 	[UAL_FLAW_GAPS] = {UAL_SKIPPED, "the capture missed frames"},
+	[UAL_FLAW_UNSPOILED] = {UAL_SKIPPED, "nothing was spoiled, as plane 0 is out of use"},
 	[UAL_FLAW_OPERATION] = {-EIO, "an operation failed without cause"},
 	[UAL_FLAW_NO_SWAPS] = {-EIO, "no master key swap was completed"},
 	[UAL_FLAW_LEAK] = {-EIO, "the pattern is in the capture, in clear text"},

@@ -20,6 +20,7 @@ enum ual_flaw {
 	UAL_FLAW_NO_RIGHT,
 	UAL_FLAW_NO_CAPTURE,
 	UAL_FLAW_GAPS,
+	UAL_FLAW_UNSPOILED,
 	UAL_FLAW_OPERATION,
 	UAL_FLAW_NO_SWAPS,
 	UAL_FLAW_LEAK,
@@ -38,7 +39,7 @@ struct ual_trial {
 	struct ualpod *dev; /**< NULL on the other hosts. */
 	unsigned int peer;
 	uint64_t window;    /**< In the peer's memory. */
-	unsigned int swaps; /**< How many to ask for. */
+	unsigned int swaps; /**< How often to ask for them. */
 	uint8_t *buffers;   /**< Three of UAL_TRIAL_BYTES. */
 };
 

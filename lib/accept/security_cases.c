@@ -108,7 +108,9 @@ ual_case_swaps(struct ual_trial *trial, struct ual_finding *finding, struct ual_
 
 	if (result == 0)
 		result = ual_section_count(trial->team, id, "master_key_swaps", &before, error);
-	while (result == 0 && finding->flaw == UAL_FLAW_NONE && finding->figure < trial->swaps) {
+	for (unsigned int asked = 0; result == 0 && finding->flaw == UAL_FLAW_NONE &&
+				     (asked < trial->swaps || finding->figure == 0);
+	     asked++) {
 		for (unsigned int i = 0; i < 4 && result == 0 && finding->failed == 0; i++)
 			result = step_probe(trial, &probe, i == 1, finding, error);
 		finding->figure = -before;
@@ -224,41 +226,69 @@ await_keys(const struct ual_trial *trial, uint64_t since, struct ual_finding *fi
 	}
 }
 
-/* Each block of memory must then be whole: from the write that failed, or from the one before. */
-int
-ual_case_tampering(struct ual_trial *trial, struct ual_finding *finding, struct ual_error *error)
+/* The trial's buffers hold the earlier write, then the latest. The first is not spoiled. */
+static int
+write_until_failure(struct ual_trial *trial, size_t bytes, uint64_t *posted,
+		    struct ual_finding *finding, struct ual_error *error)
 {
-	const size_t bytes = (size_t)ualpod_planes(trial->dev) * PAGE;
-	uint8_t *earlier = trial->buffers, *latest = earlier + bytes, *read = latest + bytes;
-	uint64_t random = 1, posted = 0;
-	double failed;
+	uint8_t *latest = trial->buffers + bytes;
+	uint64_t random = 1;
 	int result = 0;
 
 	for (unsigned int i = 0; i < MOST_WRITES && result == 0 && finding->failed == 0; i++) {
-		memcpy(earlier, latest, bytes);
+		memcpy(trial->buffers, latest, bytes);
 		for (size_t at = 0; at < bytes; at += sizeof(uint64_t))
 			ual_store64(latest + at, ual_random(&random));
-		posted = ual_clock_now();
-		result = transfer(trial, put, latest, bytes, finding, error);
-		if (result == 0 && i == 0 && finding->failed == 0)
+		if (i == 1)
 			result = ual_injector_set(&trial->injector,
 						  json_pack("{sf}", "poison", POISON),
 						  trial->team->timeout, error);
+		*posted = ual_clock_now();
+		if (result == 0)
+			result = transfer(trial, put, latest, bytes, finding, error);
 	}
-	if (result == 0)
-		result = ual_injector_clear(&trial->injector, error);
-	if (result == 0 && (finding->failed == 0 || finding->succeeded == 0))
-		finding->flaw = finding->failed == 0 ? UAL_FLAW_UNNOTICED : UAL_FLAW_OPERATION;
-	else if (result == 0)
-		result = await_keys(trial, posted, finding, error);
-	if (result < 0 || finding->flaw != UAL_FLAW_NONE)
-		return result;
-	failed = finding->failed;
-	result = transfer(trial, ualpod_get, read, bytes, finding, error);
+	return result == 0 ? ual_injector_clear(&trial->injector, error) : result;
+}
+
+/* Each block of memory must be whole: from the write that failed, or from the one before. */
+static int
+check_memory(const struct ual_trial *trial, size_t bytes, struct ual_finding *finding,
+	     struct ual_error *error)
+{
+	uint8_t *earlier = trial->buffers, *latest = earlier + bytes, *read = latest + bytes;
+	const double failed = finding->failed;
+	int result = transfer(trial, ualpod_get, read, bytes, finding, error);
+
 	if (finding->failed != failed)
 		finding->flaw = UAL_FLAW_OPERATION;
 	for (size_t at = 0; at < bytes && result == 0 && finding->failed == failed; at += BLOCK)
 		finding->wrong += memcmp(read + at, latest + at, BLOCK) != 0 &&
 				  memcmp(read + at, earlier + at, BLOCK) != 0;
 	return result;
+}
+
+int
+ual_case_tampering(struct ual_trial *trial, struct ual_finding *finding, struct ual_error *error)
+{
+	const size_t bytes = (size_t)ualpod_planes(trial->dev) * PAGE;
+	const unsigned int id = ualpod_id(trial->dev);
+	double before = 0, after = 0;
+	uint64_t posted = 0;
+	int result = ual_section_count(trial->team, id, "fault_poisons", &before, error);
+
+	if (result == 0)
+		result = write_until_failure(trial, bytes, &posted, finding, error);
+	if (result == 0)
+		result = ual_section_count(trial->team, id, "fault_poisons", &after, error);
+	if (result < 0)
+		return result;
+	if (finding->failed == 0)
+		finding->flaw = after == before ? UAL_FLAW_UNSPOILED : UAL_FLAW_UNNOTICED;
+	else if (after == before)
+		finding->flaw = UAL_FLAW_OPERATION;
+	else
+		result = await_keys(trial, posted, finding, error);
+	if (result < 0 || finding->flaw != UAL_FLAW_NONE)
+		return result;
+	return check_memory(trial, bytes, finding, error);
 }

@@ -14,8 +14,8 @@ import pytest
 
 from harness import BINARY, TIMEOUT, at_once, environment, wait_for
 
-SECTIONS = ["pod", "write", "read", "atomic", "links", "switch", "endpoints", "loss", "cut",
-            "security", "correctness", "energy"]
+SECTIONS = ["pod", "write", "read", "atomic", "links", "switch", "endpoints", "loss", "security",
+            "cut", "correctness", "energy"]
 FAULTS = {"loss", "cut"}
 IDLE = {"security", "energy"}
 PAIR = "hosts: {a: {switch_planes: [0], accelerators: 0-1}}"
@@ -231,16 +231,17 @@ def test_hosts_of_a_secured_pod_pass_every_section(ualpod):
     assert all(row["summary"] in a.page.text for row in a.rows("security"))
     section = a.sections["security"]
     assert section["mode"] == "integrity" and section["cipher"] in a.page.text
-    assert section["trust_switch"] and section["swaps"] >= 12 and section["new_keys_ms"] > 0
+    assert section["trust_switch"] and section["swaps"] > 0 and section["new_keys_ms"] > 0
     assert section["captured_bytes"] > 512 << 10
     assert a.rows("security")[-1]["failed"] > 0 and not any(map(faults, daemons))
 
 
-def test_encryption_alone_with_a_switch_that_is_not_trusted(ualpod):
-    report = Report(ualpod, "-e", "4K", "--security", "encrypt", "--planes", 2)
-    assert report.named("skipped") == {"switch", "energy"}
+@pytest.mark.parametrize("mode, tampering", [("integrity", "passed"), ("encrypt", "skipped")])
+def test_two_planes_with_switches_that_are_not_trusted(ualpod, mode, tampering):
+    report = Report(ualpod, "-e", "4K", "--security", mode, "--planes", 2, "--count", 2)
+    assert report.named("skipped") - {"loss"} == {"switch", "energy"}
     assert "trust_switch" in report.sections["switch"]["summary"]
-    assert outcomes(report) == {"swaps": "passed", "capture": "passed", "tampering": "skipped"}
+    assert outcomes(report) == {"swaps": "passed", "capture": "passed", "tampering": tampering}
 
 
 def test_loaded_keys_and_a_running_capture_are_left_alone(ualpod):
@@ -252,7 +253,7 @@ def test_loaded_keys_and_a_running_capture_are_left_alone(ualpod):
     daemon.run("keys", "load", keys)
     daemon.run("capture", "start", ualpod.path("pcap"))
     report = Report(daemon, "-e", "4K")
-    assert report.named("skipped") == {"switch", "cut"} | IDLE
+    assert report.named("skipped") - {"loss"} == {"switch", "cut"} | IDLE
     assert "keys: loaded" in report.sections["cut"]["summary"]
     assert "capturing already" in report.rows("security")[1]["summary"]
     assert daemon.json("capture", "status")["state"] == "running"

@@ -96,3 +96,13 @@ def test_refused_keys_end_every_command_with_the_cause(ualpod, fault, cause):
                     "get --as 0 --peer 1 --addr 0 --bytes 8", "bench write --as 0 --peer 1",
                     "bench allreduce --timeout 10min"):
         assert cause in hosts[0].run(*command.split(), input="data", status=1).stderr
+
+
+@pytest.mark.parametrize("algorithm", ["switch", "mesh"])
+def test_a_collective_that_is_tampered_with_fails(ualpod, algorithm):
+    daemon = ualpod.start(
+        "timeouts: {collective: 2s}\nhosts: {h: {switch_planes: [0], accelerators: 0-1}}\n"
+        + ualpod.secured("0-1", "integrity", trust_switch=True))
+    daemon.run("fault", "set", "--accelerators", 1, "--poison", "0.5%")
+    daemon.run("bench", "allreduce", "-s", "256K", "--algo", algorithm, "--json", status=1)
+    assert any(link["counters"]["integrity_failures"] for link in daemon.json("status")["links"])
