@@ -109,14 +109,22 @@ overdue(const struct ual_originator *self, uint8_t since)
 	return (uint8_t)(self->tick - since) > TICKS;
 }
 
-/* A request that went missing has put the counters out of step. New keys mend that. */
+/*
+ * A request that went missing has put the counters out of step. New keys mend that. Loaded ones are
+ * dear, so they are kept if an auth tag would tell.
+ */
 static void
 doubt_keys(struct ual_port *port)
 {
+	struct ual_guard *guard = port->link.guard;
+
+	if (!ual_guard_exchanges(guard) && !ual_guard_misses_gaps(guard))
+		return;
 	for (const struct ual_tag *tag = port->originator.tags;
 	     tag < port->originator.tags + UAL_TAGS; tag++)
 		if (tag->state == UAL_TAG_EXPIRED)
-			ual_guard_end(port->link.guard, tag->target, UAL_STATUS_WATCHDOG);
+			ual_guard_end(guard, ual_key_holder(port, tag->target),
+				      UAL_STATUS_WATCHDOG);
 }
 
 static void
@@ -154,7 +162,7 @@ on_watchdog(struct ual_timer *timer)
 	}
 	if (expired && port->station != NULL)
 		ual_station_enter(port, UAL_MODE_ISOLATED);
-	else if (expired && ual_port_secured(port) && ual_guard_exchanges(port->link.guard))
+	else if (expired && ual_port_secured(port))
 		doubt_keys(port);
 	if (self->flow_count > 0)
 		ual_link_wake(&port->link);

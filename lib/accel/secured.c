@@ -11,7 +11,10 @@ pass_guard(struct ual_port *port, struct ual_txn *txn)
 	bool keyless = txn->src == port->id ? !ual_guard_trusts_switch(link->guard)
 					    : port->stranger[txn->src];
 
-	if (ual_unlikely(keyless || ual_tl_lacks_source(txn))) {
+	/* What was meant for another would pass for one of our stream, unless it has an auth tag.
+	 */
+	if (ual_unlikely(keyless || ual_tl_lacks_source(txn) ||
+			 (txn->dst != port->id && ual_guard_misses_gaps(link->guard)))) {
 		link->counters[UAL_C_KEYLESS]++;
 		ual_link_retire(link, txn);
 		return false;

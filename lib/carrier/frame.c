@@ -176,13 +176,15 @@ parse_carrier(const struct ual_encapsulation *encapsulation, const uint8_t *byte
 	frame->units = bytes + sizeof(*wire);
 	frame->has_trailer = false;
 	frame->fingerprint = 0;
-	if (ual_unlikely(wire->count == 0) && length >= sizeof(*wire) + sizeof(struct trailer)) {
+	if (ual_unlikely(wire->count == 0) &&
+	    length >= sizeof(*wire) + offsetof(struct trailer, security)) {
 		const struct trailer *trailer = (const struct trailer *)frame->units;
 
 		if (memcmp(trailer->magic, TRAILER_MAGIC, sizeof(trailer->magic)) == 0) {
 			frame->has_trailer = true;
 			frame->fingerprint = be64toh(trailer->fingerprint);
-			frame->header.security = trailer->security;
+			if (length >= sizeof(*wire) + sizeof(*trailer))
+				frame->header.security = trailer->security;
 		}
 	}
 	return true;

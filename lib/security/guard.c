@@ -7,6 +7,9 @@
 /* A HELLO is sent again this many times in a transaction time-out. */
 #define HELLOS 16
 
+/* All the requests that an end can have open. */
+#define MOST_UNSENT (UAL_TAGS + UAL_GUARD_TAGS * UAL_MAX_ACCELERATORS)
+
 static struct ual_pairing *
 pairing_with(struct ual_guard *guard, unsigned int peer)
 {
@@ -57,22 +60,37 @@ wipe(struct ual_pairing *pairing)
 }
 
 void
+ual_guard_reset_soon(struct ual_guard *guard, const char *why)
+{
+	struct ual_link_context *context = guard->link->context;
+
+	guard->reset_for = why;
+	ual_timer_arm(&context->timers, &guard->timer, context->now);
+}
+
+bool
+ual_guard_resetting(const struct ual_guard *guard)
+{
+	return guard->reset_for != NULL;
+}
+
+void
 ual_pairing_end(struct ual_guard *guard, struct ual_pairing *pairing, unsigned int status)
 {
 	struct ual_link *link = guard->link;
 	bool keyed = pairing->keyed;
 
+	/* Exchanges that cross may pass through keys that are never used. That is no loss. */
+	link->counters[UAL_C_KEY_LOSSES] +=
+		pairing->hears[UAL_TL_REQUESTS] || pairing->hears[UAL_TL_RESPONSES];
 	wipe(pairing);
 	if (!keyed)
 		return;
-	link->counters[UAL_C_KEY_LOSSES]++;
 	if (guard->ops != NULL)
 		guard->ops->lost(link, pairing->peer, status);
 	/* Only a reset makes the switch forget the member's posts, and its own requests. */
-	if (pairing->peer == guard->id) {
-		guard->switch_lost = true;
-		ual_timer_arm(&link->context->timers, &guard->timer, link->context->now);
-	}
+	if (pairing->peer == guard->id)
+		ual_guard_reset_soon(guard, "the keys for the switch's collectives were given up");
 	ual_link_wake(link);
 }
 
@@ -103,9 +121,9 @@ on_timer(struct ual_timer *timer)
 			ual_link_wake(guard->link);
 		}
 	}
-	if (guard->switch_lost)
-		ual_link_reset(guard->link, "the keys for the switch's collectives were given up");
-	guard->switch_lost = false;
+	if (guard->reset_for != NULL)
+		ual_link_reset(guard->link, guard->reset_for);
+	guard->reset_for = NULL;
 }
 
 int
@@ -135,6 +153,8 @@ ual_guard_start(struct ual_engine *engine, struct ual_link *link,
 	guard->config = *config;
 	if (ops == NULL)
 		ual_wipe(&guard->config.root);
+	if (!config->trust_switch)
+		ual_wipe(&guard->config.switch_root);
 	return 0;
 }
 
@@ -157,7 +177,7 @@ ual_guard_link_down(struct ual_guard *guard)
 		wipe(&guard->pairings[guard->peers[i]]);
 		ual_pairing_new_offer(guard, &guard->pairings[guard->peers[i]]);
 	}
-	guard->switch_lost = false;
+	guard->reset_for = NULL;
 }
 
 bool
@@ -170,6 +190,12 @@ bool
 ual_guard_exchanges(const struct ual_guard *guard)
 {
 	return !guard->config.loaded;
+}
+
+bool
+ual_guard_misses_gaps(const struct ual_guard *guard)
+{
+	return guard->config.mode == UAL_SECURITY_ENCRYPT;
 }
 
 unsigned int
@@ -241,6 +267,20 @@ ual_pairing_request(struct ual_guard *guard, const struct ual_pairing *pairing, 
 	txn->tag = tag;
 	txn->vc = 0;
 	return txn;
+}
+
+/* What a switch only forwards holds its sender's credits, which bound it. */
+bool
+ual_guard_clogged(const struct ual_guard *guard)
+{
+	const struct ual_txn_queue *waiting = &guard->link->tl.tx.waiting[UAL_TL_REQUESTS];
+	unsigned int own = 0;
+
+	if (waiting->length < MOST_UNSENT)
+		return false;
+	for (const struct ual_txn *txn = waiting->head; txn != NULL; txn = txn->next)
+		own += txn->creditor == NULL;
+	return own >= MOST_UNSENT;
 }
 
 bool

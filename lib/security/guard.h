@@ -51,6 +51,13 @@ void ual_guard_stop(struct ual_guard *guard);
 bool ual_guard_trusts_switch(const struct ual_guard *guard);
 bool ual_guard_exchanges(const struct ual_guard *guard);
 
+/** Whether a transaction that goes missing would turn the rest of its stream to garbage unseen. */
+bool ual_guard_misses_gaps(const struct ual_guard *guard);
+
+/** Resets the link, and so ends every pairing at both ends, once the caller has returned. */
+void ual_guard_reset_soon(struct ual_guard *guard, const char *why);
+bool ual_guard_resetting(const struct ual_guard *guard);
+
 /** Not a status: keys are being agreed on. The link is woken when that has ended. */
 #define UAL_GUARD_WAIT 0xff
 

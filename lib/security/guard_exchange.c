@@ -10,9 +10,6 @@
 #include "security/derive.h"
 #include "security/pairing.h"
 
-/* With more requests waiting than this the link is stuck, and adding messages would never end. */
-#define LONGEST_QUEUE (UAL_TAGS + UAL_GUARD_TAGS * UAL_MAX_ACCELERATORS)
-
 static bool
 at_switch(const struct ual_guard *guard)
 {
@@ -73,7 +70,7 @@ send_request(struct ual_guard *guard, const struct ual_pairing *pairing,
 	     enum ual_exchange_kind kind, const struct ual_nonce *mine,
 	     const struct ual_nonce *yours)
 {
-	if (at_switch(guard) || guard->link->tl.tx.waiting[UAL_TL_REQUESTS].length < LONGEST_QUEUE)
+	if (!ual_guard_clogged(guard))
 		send_message(guard, pairing, ual_pairing_request(guard, pairing, UAL_TAG_EXCHANGE),
 			     kind, mine, yours);
 }

@@ -37,7 +37,7 @@ struct ual_guard {
 	uint16_t id; /**< The accelerator's, at either end. */
 	uint64_t timeout;
 	uint64_t nonces;
-	bool switch_lost; /**< The pairing with the switch has ended, so the link must be reset. */
+	const char *reset_for; /**< Why the timer is about to reset the link, or NULL. */
 	struct ual_timer timer;
 
 	unsigned int count;
@@ -80,6 +80,9 @@ void ual_pairing_send(struct ual_guard *guard, struct ual_pairing *pairing, stru
 /** A request to the peer, with only its IDs, tag and VC set. */
 struct ual_txn *ual_pairing_request(struct ual_guard *guard, const struct ual_pairing *pairing,
 				    unsigned int tag);
+
+/** Whether so many requests of this end's own are unsent that more must not be added. */
+bool ual_guard_clogged(const struct ual_guard *guard);
 
 /** Counts a transaction of a stream, or switches its master key. Returns false after a halt. */
 bool ual_pairing_step(struct ual_guard *guard, struct ual_pairing *pairing,

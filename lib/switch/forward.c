@@ -70,7 +70,7 @@ route_request(struct ual_switch_port *ingress, struct ual_txn *request)
 
 	if (ual_unlikely(tag->completer != 0))
 		ual_switch_tag_reused(ingress, request->tag);
-	if (ual_unlikely(egress == NULL || !egress->serving)) {
+	if (ual_unlikely(egress == NULL || !egress->serving_clear)) {
 		ual_switch_refuse(ingress, request,
 				  egress == NULL ? UAL_C_ROUTE_DENIED : UAL_C_PEER_DOWN);
 		return;

@@ -220,9 +220,16 @@ find_job(struct ual_group *group, uint64_t seq)
 	return NULL;
 }
 
+/* While a virtual pod's mode changes, one member's data must not reach another in clear. */
+static bool
+can_take_part(const struct ual_switch_port *member, const struct ual_switch_port *sender)
+{
+	return member->serving && member->link.security == sender->link.security;
+}
+
 /* Returns NULL if every slot is taken. */
 static struct ual_job *
-open_job(struct ual_group *group, const struct ual_txn *post)
+open_job(struct ual_group *group, const struct ual_switch_port *sender, const struct ual_txn *post)
 {
 	struct ual_job *job = group->jobs;
 
@@ -238,7 +245,7 @@ open_job(struct ual_group *group, const struct ual_txn *post)
 	TAILQ_INSERT_TAIL(&group->sw->collectives.jobs, job, entry);
 	set_deadline(job, group->sw->engine->config.collective_timeout);
 	for (unsigned int rank = 0; rank < group->count; rank++)
-		if (!group->member[rank].port->serving)
+		if (!can_take_part(group->member[rank].port, sender))
 			ual_job_fail(job, UAL_STATUS_MEMBER_DOWN, rank);
 	return job;
 }
@@ -281,7 +288,7 @@ ual_job_take_post(struct ual_switch_port *sender, struct ual_txn *post)
 	    may_post(group, group->rank[sender->id], seq)) {
 		job = find_job(group, seq);
 		if (job == NULL)
-			job = open_job(group, post);
+			job = open_job(group, sender, post);
 	}
 	if (job == NULL)
 		ual_collective_answer(sender, post,

@@ -34,6 +34,7 @@ struct ual_switch_port {
 			   */
 	uint16_t allowed; /**< Its bit in that table's entries. */
 	bool serving;     /**< Its link is up, and it is not in drop mode. */
+	bool serving_clear; /**< That, and it is not secured. */
 	unsigned int open_count;
 	struct ual_timer drain_timer;
 	uint64_t drain_by;

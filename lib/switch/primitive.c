@@ -137,7 +137,7 @@ judge(const struct ual_switch_port *sender, const struct ual_group *group,
 	for (unsigned int rank = 0; rank < group->count; rank++) {
 		const struct ual_switch_port *member = group->member[rank].port;
 
-		if (!member->serving)
+		if (!member->serving_clear)
 			return UAL_STATUS_MEMBER_DOWN;
 		/* A group is no way round a deny flag. */
 		if (ual_switch_look_up(sender, member->id) == NULL ||

@@ -73,6 +73,7 @@ set_modes(struct ual_switch_port *port, unsigned int modes)
 {
 	ual_link_set_modes(&port->link, modes);
 	port->serving = port->link.up && !(modes & UAL_MODE_DROP);
+	port->serving_clear = port->serving && port->link.security == UAL_SECURITY_OFF;
 	ual_switch_update_diversion(port);
 }
 

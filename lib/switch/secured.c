@@ -4,7 +4,8 @@
  * One dropped transaction puts the two ends' counters out of step, and in Encrypt mode neither
  * would notice. So where they exchange keys, a drop cuts the pair: nothing more passes between
  * them until each class has started on new keys. In `auto` both are told, so that they fail what is
- * open at once.
+ * open at once. Loaded keys have no such mark, so in Encrypt mode a drop resets the sender's link,
+ * which ends its keys.
  */
 #include "security/exchange.h"
 #include "security/guard.h"
@@ -51,11 +52,15 @@ static ual_cold void
 refuse(struct ual_switch_port *ingress, struct ual_txn *txn, enum ual_link_counter cause)
 {
 	struct ual_switch_port *peer = ingress->sw->port[txn->dst];
+	struct ual_guard *guard = ingress->link.guard;
 
+	if (!ual_guard_exchanges(guard) && ual_guard_misses_gaps(guard))
+		ual_guard_reset_soon(guard,
+				     "a drop put its loaded keys out of step; load new ones");
 	cut(ingress, txn->dst);
 	if (peer != NULL)
 		cut(peer, ingress->id);
-	if (txn->kind == UAL_TXN_REQUEST && ual_guard_exchanges(ingress->link.guard) &&
+	if (txn->kind == UAL_TXN_REQUEST && ual_guard_exchanges(guard) &&
 	    ual_txn_is_exchange(txn)) {
 		ingress->link.counters[cause]++;
 		notify(ingress, txn);
@@ -68,11 +73,12 @@ static void
 forward(struct ual_switch_port *ingress, struct ual_txn *txn, enum ual_tl_class cls)
 {
 	struct ual_switch_port *egress = ual_switch_look_up(ingress, txn->dst);
-	bool exchanges = ual_guard_exchanges(ingress->link.guard);
+	const struct ual_guard *guard = ingress->link.guard;
+	bool exchanges = ual_guard_exchanges(guard);
 
 	/* Sending it to another port than its own would be a drop too. */
 	if (ual_unlikely(egress == NULL || egress->link.security != ingress->link.security ||
-			 (exchanges && egress->id != txn->dst))) {
+			 (egress->id != txn->dst && (exchanges || ual_guard_misses_gaps(guard))))) {
 		refuse(ingress, txn, UAL_C_ROUTE_DENIED);
 	} else if (ual_unlikely(!egress->serving)) {
 		refuse(ingress, txn, UAL_C_PEER_DOWN);
@@ -137,6 +143,8 @@ on_arrival(struct ual_switch_port *ingress, struct ual_txn *txn, enum ual_tl_cla
 		drop(ingress, txn, UAL_C_KEYLESS);
 	else if (ual_unlikely(txn->src != ingress->id))
 		drop(ingress, txn, UAL_C_FORGED_SOURCE);
+	else if (ual_unlikely(ual_guard_resetting(link->guard)))
+		drop(ingress, txn, UAL_C_FLUSHED);
 	else if (ual_unlikely(link->modes & UAL_MODE_DROP))
 		refuse(ingress, txn, UAL_C_DROP_MODE_DISCARDS);
 	else if (own && ual_guard_trusts_switch(link->guard))
