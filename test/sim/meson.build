@@ -25,7 +25,6 @@ foreach name : [
   'rates',
   'recovery',
   'scale',
-  'security',
   'switch',
   'traffic',
   'wraps',
@@ -38,6 +37,11 @@ endforeach
 test('sim_job_outcomes',
   executable('test_job_outcomes', 'test_job_members.c', 'test_job_posts.c', 'trio.c',
     dependencies: lib_sim),
+  suite: 'sim', timeout: 600)
+
+test('sim_security',
+  executable('test_security', 'test_security.c', 'test_security_faults.c', 'test_security_keys.c',
+    'test_security_tamper.c', 'load.c', 'secured.c', dependencies: lib_sim),
   suite: 'sim', timeout: 600)
 
 samples = executable('samples', 'samples.c', dependencies: lib_sim)

@@ -60,8 +60,8 @@ link_config(const struct sim_host *host, unsigned int plane, unsigned int local,
 	return config;
 }
 
-static struct ual_guard_config
-guard_config(struct sim *sim, unsigned int plane, unsigned int local, unsigned int partner)
+struct ual_guard_config
+sim_guard_config(struct sim *sim, unsigned int plane, unsigned int local, unsigned int partner)
 {
 	struct ual_guard_config config = {
 		.mode = sim->config.security,
@@ -90,7 +90,7 @@ boot_plane(struct sim_plane *plane)
 	SIM_REQUIRE(plane->sw != NULL);
 	for (unsigned int id = 0; id < sim->config.accelerators; id++) {
 		struct ual_link_config config = link_config(plane->host, index, UAL_SWITCH_ID, id);
-		struct ual_guard_config guard = guard_config(sim, index, UAL_SWITCH_ID, id);
+		struct ual_guard_config guard = sim_guard_config(sim, index, UAL_SWITCH_ID, id);
 
 		plane->link[id] = ual_switch_add_port(plane->sw, id, &config);
 		SIM_REQUIRE(plane->link[id] != NULL &&
@@ -135,7 +135,8 @@ boot_port(struct sim_accel *accel, unsigned int plane)
 	port->queue = ual_queue_create(port->shared, ignore_event, NULL);
 	SIM_REQUIRE(port->port != NULL && port->shared != NULL && port->queue != NULL);
 
-	struct ual_guard_config guard = guard_config(accel->host->sim, plane, accel->id, partner);
+	struct ual_guard_config guard =
+		sim_guard_config(accel->host->sim, plane, accel->id, partner);
 
 	SIM_REQUIRE(ual_port_secure(port->port, &guard) == 0);
 	port->link = ual_port_link(port->port);

@@ -150,6 +150,10 @@ void sim_destroy(struct sim *sim);
  */
 void sim_restart(struct sim_host *host);
 
+/** What a link end is given when its host starts, with new randomness. */
+struct ual_guard_config sim_guard_config(struct sim *sim, unsigned int plane, unsigned int local,
+					 unsigned int partner);
+
 bool sim_all_up(const struct sim *sim);
 
 /** Whether no engine holds a transaction or an unacknowledged flit. */

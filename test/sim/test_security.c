@@ -1,12 +1,8 @@
 /* Secured pods at work: traffic, key rolls and jobs, on good and bad networks. */
-#include "sim/check.h"
 #include "sim/job.h"
+#include "sim/secured.h"
 
 TestSuite(security, .timeout = 240);
-
-#define FOR_EACH_MODE(mode) \
-	for (enum ual_security mode = UAL_SECURITY_ENCRYPT; (mode) <= UAL_SECURITY_INTEGRITY; \
-	     (mode)++)
 
 static struct sim *
 start(struct sim_config config)
@@ -26,8 +22,7 @@ check_keys_held(const struct sim *sim)
 
 Test(security, every_operation_works_through_a_switch_and_directly)
 {
-	FOR_EACH_MODE(mode)
-	{
+	FOR_EACH_MODE(mode) {
 		for (unsigned int direct = 0; direct < 2; direct++) {
 			struct sim *sim = start((struct sim_config){.accelerators = direct ? 2 : 4,
 								    .planes = 2,
@@ -47,8 +42,7 @@ Test(security, every_operation_works_through_a_switch_and_directly)
 
 Test(security, thousands_of_rolls_and_swaps_on_an_awful_network_lose_nothing)
 {
-	FOR_EACH_MODE(mode)
-	{
+	FOR_EACH_MODE(mode) {
 		struct sim *sim = start((struct sim_config){.accelerators = 3,
 							    .out = awful_path,
 							    .security = mode,
@@ -81,8 +75,7 @@ Test(security, a_key_for_each_transaction_with_the_fewest_credits)
 
 Test(security, a_trusted_switch_runs_every_job)
 {
-	FOR_EACH_MODE(mode)
-	{
+	FOR_EACH_MODE(mode) {
 		struct sim *sim = start((struct sim_config){.accelerators = 4,
 							    .planes = 2,
 							    .out = awful_path,
