@@ -2,6 +2,7 @@
 
 #include <sys/prctl.h>
 
+#include "sim/raw.h"
 #include "switch/group.h"
 #include "util/cpu.h"
 
@@ -48,7 +49,7 @@ void
 scene_begin(struct scene *scene, struct fuzz_input *input, unsigned int planes, uint64_t raw)
 {
 	static const uint16_t members[] = {0, 1, 2};
-	unsigned int options = fuzz_u16(input);
+	unsigned int options = fuzz_u16(input), security = (options & SCENE_SECURITY) >> 14;
 	struct sim *sim;
 
 	tl_choice = (options & SCENE_TL) >> 8;
@@ -74,10 +75,16 @@ scene_begin(struct scene *scene, struct fuzz_input *input, unsigned int planes, 
 		.transaction_timeout = 50 * UAL_MS,
 		.collective_timeout = 100 * UAL_MS,
 		.tl = choose_tl,
+		.security = ual_min(security, UAL_SECURITY_INTEGRITY),
+		.key_limits = {3, 2},
+		.trust_switch = security > UAL_SECURITY_INTEGRITY,
 	});
 	*scene = (struct scene){.sim = sim};
-	for (unsigned int id = 0; id < sim->config.accelerators; id++)
+	for (unsigned int id = 0; id < sim->config.accelerators; id++) {
 		memset(sim->accel[id].memory, 0x3c + (int)id, OPEN_BYTES);
+		if (sim_raw(sim, id) != NULL && security != UAL_SECURITY_OFF)
+			sim_raw_secure(sim_raw(sim, id));
+	}
 	for (unsigned int plane = 0; plane < planes && !sim->config.direct; plane++) {
 		FUZZ_CHECK(ual_switch_set_group(sim->plane[plane].sw, 0, members, 3) == 0);
 		FUZZ_CHECK(ual_switch_set_group(sim->plane[plane].sw, 1, members, 2) == 0);

@@ -24,6 +24,7 @@ enum scene_option {
 	SCENE_TL = 0xf00,  /**< Which credits and other settings the TL has. */
 	SCENE_STANDBY = 0x1000,
 	SCENE_SPEC_RECOVERY = 0x2000,
+	SCENE_SECURITY = 0xc000, /**< enum ual_security; or 3, integrity with a trusted switch. */
 };
 
 /** A step's first byte. Each fuzzer numbers its own steps from SCENE_STEPS. */

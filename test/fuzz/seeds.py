@@ -15,6 +15,7 @@ SEPARATOR = b"STEP"
 # As in scene.h.
 DIRECT, VLAN, UDP, DISCOVER, SMALL_MTU, COLD, AVX2, PLAIN = (1 << bit for bit in range(8))
 STANDBY, SPEC_RECOVERY = 0x1000, 0x2000
+ENCRYPT, INTEGRITY, TRUSTED = 0x4000, 0x8000, 0xC000
 MEMORY = 32 << 10
 WAIT, OPERATE, POST, FLAP, STALL, OWN = range(6)
 PUT, GET, ATOMIC, PING = range(4)
@@ -69,8 +70,8 @@ def frames():
 def tl():
     flits, request, answer = range(OWN, OWN + 3)
 
-    def ask(cmd, dst, data=b"", addr=0):
-        return step("BBBHHHQBBBBBBB", request, 0, cmd, 0, dst, 1, addr, 15, 0, 0, 0, 0, 0, 0,
+    def ask(cmd, dst, data=b"", metadata=0, how=0):
+        return step("BBBHHHQBBBBBBB", request, how, cmd, 0, dst, 1, 0, 15, 0, 0, 0, metadata, 0, 0,
                     rest=data.ljust(64, b"\0") + b"\xff" * 8)
 
     streams = vectors("tl.json")
@@ -92,6 +93,12 @@ def tl():
         yield scene(0, ask(0x2D, 0, job(kind)), post(kind), *answers, wait())
     for opcode in PUT, GET, ATOMIC:
         yield scene(0, operate(1, opcode, 0), operate(2, opcode, 0, GROUP), *answers, wait(17))
+    for options in ENCRYPT, INTEGRITY | DIRECT, TRUSTED | SPEC_RECOVERY:
+        yield scene(options, ask(0x28, 1, how=9), operate(1, GET, 0), *answers, wait(17))
+        # KeyRollMsg of each type, and the key exchange's HELLO.
+        for metadata, how in (1, 0), (2, 0), (3, 0), (0xF0, 0x80):
+            yield scene(options, ask(0x03, 1), ask(0x2A, 1, b"\1\1", metadata, how), wait())
+    yield scene(TRUSTED, ask(0x2D, 0, job(3)), post(3), *answers, wait(17))
 
 
 def job(kind):

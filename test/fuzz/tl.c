@@ -1,12 +1,14 @@
 /*
  * TL streams into a switch, its collectives, a completer and an originator: flits of any content,
- * and whatever transactions the TL can encode, from accelerator 0 as a raw endpoint.
+ * and whatever transactions the TL can encode, from accelerator 0 as a raw endpoint. In a
+ * secured pod that has the secret, and seals what it sends unless the input says not to.
  */
 #include "engine/device.h"
 #include "fuzz/scene.h"
 #include "sim/raw.h"
 
 #define MAX_REPEATS 64
+#define UNSEALED 0x80 /* In the same byte. */
 /* An accelerator has no more open, and its engine has no room for more. */
 #define MAX_WAITING UAL_TAGS
 
@@ -40,11 +42,20 @@ step_flits(struct scene *scene, struct fuzz_input *step)
 }
 
 static void
-send_txn(struct scene *scene, const struct ual_txn *txn)
+send_txn(struct scene *scene, const struct ual_txn *txn, unsigned int how)
 {
 	struct sim_raw *raw = sim_raw(scene->sim, 0);
+	unsigned int peer = txn->kind == UAL_TXN_REQUEST && txn->cmd == UAL_CMD_POST ? 0 : txn->dst;
+	bool sealed = raw->link.guard != NULL && !(how & UNSEALED);
 
-	if (raw->link.up && raw->link.tl.tx.waiting[ual_tl_class_of(txn)].length < MAX_WAITING)
+	sim_wake(raw->host);
+	if (sealed && raw->link.up && ual_guard_ready(raw->link.guard, peer) != UAL_STATUS_OKAY)
+		scene_run(scene, 50 * UAL_US);
+	if (!raw->link.up || raw->link.tl.tx.waiting[ual_tl_class_of(txn)].length >= MAX_WAITING)
+		return;
+	if (sealed)
+		sim_raw_seal(raw, peer, txn);
+	else
 		sim_raw_send(raw, txn);
 }
 
@@ -53,7 +64,7 @@ static void
 step_request(struct scene *scene, struct fuzz_input *step)
 {
 	struct ual_txn txn = {.kind = UAL_TXN_REQUEST};
-	unsigned int repeats = fuzz_u8(step) % MAX_REPEATS;
+	unsigned int how = fuzz_u8(step), repeats = how % MAX_REPEATS;
 
 	txn.cmd = fuzz_u8(step) % 64;
 	txn.src = fuzz_u16(step) % UAL_MAX_ACCELERATORS;
@@ -73,7 +84,7 @@ step_request(struct scene *scene, struct fuzz_input *step)
 	}
 	scene->impersonated |= scene->sim->config.direct && txn.src != 0;
 	for (unsigned int i = 0; i <= repeats; i++, txn.tag = (txn.tag + 1) % UAL_TAGS)
-		send_txn(scene, &txn);
+		send_txn(scene, &txn, how);
 }
 
 /* Answers the requests that have arrived. A step of zeros answers one, as a completer would. */
@@ -81,7 +92,7 @@ static void
 step_answer(struct scene *scene, struct fuzz_input *step)
 {
 	struct sim_raw *raw = sim_raw(scene->sim, 0);
-	unsigned int count = 1 + fuzz_u8(step) % MAX_REPEATS;
+	unsigned int how = fuzz_u8(step), count = 1 + how % MAX_REPEATS;
 
 	scene_run(scene, 20 * UAL_US);
 	for (; count > 0 && raw->arrived[UAL_TL_REQUESTS].head != NULL; count--) {
@@ -100,7 +111,7 @@ step_answer(struct scene *scene, struct fuzz_input *step)
 				txn.offset = (single + i - 1) % UAL_MAX_BEATS;
 				txn.last = (i == copies) != (single >> 7);
 			}
-			send_txn(scene, &txn);
+			send_txn(scene, &txn, how);
 		}
 	}
 }
@@ -108,14 +119,28 @@ step_answer(struct scene *scene, struct fuzz_input *step)
 static void
 refuse(struct ual_link *link, struct ual_txn *request)
 {
+	unsigned int peer = request->src;
+
+	if (link->guard != NULL && !ual_guard_receive(link->guard, peer, request))
+		return;
 	ual_txn_fail(request, UAL_STATUS_TARGET_ABORT, ual_request_answer_beats(request));
-	ual_link_send(link, UAL_TL_RESPONSES, request);
+	if (link->guard != NULL)
+		ual_guard_send(link->guard, peer, request);
+	else
+		ual_link_send(link, UAL_TL_RESPONSES, request);
+}
+
+static void
+discard(struct ual_link *link, struct ual_txn *response)
+{
+	if (link->guard == NULL || ual_guard_receive(link->guard, response->src, response))
+		ual_link_retire(link, response);
 }
 
 static void
 refuse_all(struct ual_link *link)
 {
-	ual_link_dispatch(link, refuse, ual_link_retire);
+	ual_link_dispatch(link, refuse, discard);
 }
 
 int

@@ -10,9 +10,16 @@ keep(struct ual_link *link, struct ual_txn *txn)
 }
 
 static void
+open_and_keep(struct ual_link *link, struct ual_txn *txn)
+{
+	if (link->guard == NULL || ual_guard_receive(link->guard, txn->src, txn))
+		keep(link, txn);
+}
+
+static void
 on_receive(struct ual_link *link)
 {
-	ual_link_dispatch(link, keep, keep);
+	ual_link_dispatch(link, open_and_keep, open_and_keep);
 }
 
 static void
@@ -20,6 +27,8 @@ on_down(struct ual_link *link)
 {
 	struct sim_raw *raw = UAL_CONTAINER_OF(link, struct sim_raw, link);
 
+	if (link->guard != NULL)
+		ual_guard_link_down(link->guard);
 	for (unsigned int cls = 0; cls < UAL_TL_CLASSES; cls++) {
 		ual_link_retire_all(link, raw->arrived[cls].head);
 		ual_txn_queue_init(&raw->arrived[cls]);
@@ -42,8 +51,26 @@ sim_raw_create(struct sim_host *host, const struct ual_port_config *config)
 	return raw;
 }
 
+static void
+ignore_failure(struct ual_link *link, unsigned int peer, unsigned int status)
+{
+	(void)link, (void)peer, (void)status;
+}
+
 void
-sim_raw_send(struct sim_raw *raw, const struct ual_txn *txn)
+sim_raw_secure(struct sim_raw *raw)
+{
+	static const struct ual_guard_ops ops = {ignore_failure, ignore_failure};
+	const struct ual_carrier_config *end = &raw->link.carrier.config;
+	struct ual_guard_config config =
+		sim_guard_config(raw->host->sim, end->plane, end->local, end->partner);
+
+	ual_link_reset(&raw->link, UAL_SECURITY_RESET_REASON);
+	SIM_REQUIRE(ual_guard_start(raw->host->engine, &raw->link, &config, &ops) == 0);
+}
+
+static struct ual_txn *
+copy_to_send(struct sim_raw *raw, const struct ual_txn *txn)
 {
 	struct ual_txn *copy = ual_link_new_txn(&raw->link);
 
@@ -51,7 +78,19 @@ sim_raw_send(struct sim_raw *raw, const struct ual_txn *txn)
 	sim_wake(raw->host);
 	*copy = *txn;
 	copy->creditor = NULL;
-	ual_link_send(&raw->link, ual_tl_class_of(copy), copy);
+	return copy;
+}
+
+void
+sim_raw_send(struct sim_raw *raw, const struct ual_txn *txn)
+{
+	ual_link_send(&raw->link, ual_tl_class_of(txn), copy_to_send(raw, txn));
+}
+
+void
+sim_raw_seal(struct sim_raw *raw, unsigned int peer, const struct ual_txn *txn)
+{
+	ual_guard_send(raw->link.guard, peer, copy_to_send(raw, txn));
 }
 
 struct ual_txn

@@ -21,6 +21,12 @@ struct sim_raw *sim_raw_create(struct sim_host *host, const struct ual_port_conf
 /** The link must be up. */
 void sim_raw_send(struct sim_raw *raw, const struct ual_txn *txn);
 
+/** Gives it a guard of the pod's mode, which agrees on keys and opens what arrives. */
+void sim_raw_secure(struct sim_raw *raw);
+
+/** As sim_raw_send(), under the keys that it has with a peer; without any, it sends nothing. */
+void sim_raw_seal(struct sim_raw *raw, unsigned int peer, const struct ual_txn *txn);
+
 /** Runs until a transaction of the class has arrived, and takes it. */
 struct ual_txn sim_raw_take(struct sim_raw *raw, enum ual_tl_class cls);
 
