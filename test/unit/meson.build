@@ -11,7 +11,7 @@ unit_tests = {
   'mgmt': files('mgmt/test_access.c', 'mgmt/test_snapshot.c'),
   'phy': files('phy/test_fec.c'),
   'pod': files('pod/test_errors.c', 'pod/test_pod.c'),
-  'security': files('security/test_vectors.c'),
+  'security': files('security/test_exchange.c', 'security/test_vectors.c'),
   'tl': files('tl/test_packer.c', 'tl/test_usual.c', 'tl/test_vectors.c'),
   'util': files('util/test_pool.c', 'util/test_spin.c', 'util/test_timer.c',
     'util/test_units.c'),
