@@ -68,12 +68,6 @@ ual_guard_reset_soon(struct ual_guard *guard, const char *why)
 	ual_timer_arm(&context->timers, &guard->timer, context->now);
 }
 
-bool
-ual_guard_resetting(const struct ual_guard *guard)
-{
-	return guard->reset_for != NULL;
-}
-
 void
 ual_pairing_end(struct ual_guard *guard, struct ual_pairing *pairing, unsigned int status)
 {

@@ -54,9 +54,8 @@ bool ual_guard_exchanges(const struct ual_guard *guard);
 /** Whether a transaction that goes missing would turn the rest of its stream to garbage unseen. */
 bool ual_guard_misses_gaps(const struct ual_guard *guard);
 
-/** Resets the link, and so ends every pairing at both ends, once the caller has returned. */
+/** Resets the link, and so ends every pairing, once the caller has returned. */
 void ual_guard_reset_soon(struct ual_guard *guard, const char *why);
-bool ual_guard_resetting(const struct ual_guard *guard);
 
 /** Not a status: keys are being agreed on. The link is woken when that has ended. */
 #define UAL_GUARD_WAIT 0xff

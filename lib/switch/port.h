@@ -49,6 +49,8 @@ struct ual_switch_port {
 	/** When secured: the destinations to which all of a class has passed since its keys began.
 	 */
 	struct ual_id_set started[UAL_TL_CLASSES];
+	/** With loaded keys in Encrypt mode: those to which something has been dropped. */
+	struct ual_id_set gaps;
 };
 
 /*
@@ -95,6 +97,9 @@ ual_switch_look_up(const struct ual_switch_port *ingress, unsigned int dst)
 extern const struct ual_link_ops ual_switch_ops;
 
 /* secured.c */
+
+/** A port may be able to reach this destination again. */
+void ual_switch_way_opened(struct ual_switch_port *port, unsigned int dst);
 
 /** Seals and sends an answer of the switch's own. */
 void ual_switch_answer_secured(struct ual_switch_port *member, struct ual_txn *response);

@@ -4,8 +4,8 @@
  * One dropped transaction puts the two ends' counters out of step, and in Encrypt mode neither
  * would notice. So where they exchange keys, a drop cuts the pair: nothing more passes between
  * them until each class has started on new keys. In `auto` both are told, so that they fail what is
- * open at once. Loaded keys have no such mark, so in Encrypt mode a drop resets the sender's link,
- * which ends its keys.
+ * open at once. Loaded keys have no such mark, so in Encrypt mode the sender's link is reset, which
+ * ends its keys, before anything follows a drop.
  */
 #include "security/exchange.h"
 #include "security/guard.h"
@@ -55,8 +55,7 @@ refuse(struct ual_switch_port *ingress, struct ual_txn *txn, enum ual_link_count
 	struct ual_guard *guard = ingress->link.guard;
 
 	if (!ual_guard_exchanges(guard) && ual_guard_misses_gaps(guard))
-		ual_guard_reset_soon(guard,
-				     "a drop put its loaded keys out of step; load new ones");
+		ual_id_set_add(&ingress->gaps, txn->dst);
 	cut(ingress, txn->dst);
 	if (peer != NULL)
 		cut(peer, ingress->id);
@@ -67,6 +66,15 @@ refuse(struct ual_switch_port *ingress, struct ual_txn *txn, enum ual_link_count
 	} else {
 		drop(ingress, txn, cause);
 	}
+}
+
+/* Leaving this to the port's next transaction would end the keys that are loaded meanwhile. */
+void
+ual_switch_way_opened(struct ual_switch_port *port, unsigned int dst)
+{
+	if (ual_id_set_has(&port->gaps, dst))
+		ual_guard_reset_soon(port->link.guard,
+				     "a drop put its loaded keys out of step; load new ones");
 }
 
 static void
@@ -85,6 +93,9 @@ forward(struct ual_switch_port *ingress, struct ual_txn *txn, enum ual_tl_class 
 	} else if (ual_unlikely(cls == UAL_TL_RESPONSES &&
 				egress->link.tl.tx.waiting[cls].length >= UAL_LINK_MAX_RESPONSES)) {
 		refuse(ingress, txn, UAL_C_RESPONSE_OVERFLOW);
+	} else if (ual_unlikely(!exchanges && ual_id_set_has(&ingress->gaps, txn->dst))) {
+		ual_switch_way_opened(ingress, txn->dst);
+		drop(ingress, txn, UAL_C_KEYLESS);
 	} else if (ual_unlikely(exchanges && !ual_id_set_has(&ingress->started[cls], txn->dst) &&
 				!ual_txn_is_exchange(txn))) {
 		drop(ingress, txn, UAL_C_KEYLESS);
@@ -143,8 +154,6 @@ on_arrival(struct ual_switch_port *ingress, struct ual_txn *txn, enum ual_tl_cla
 		drop(ingress, txn, UAL_C_KEYLESS);
 	else if (ual_unlikely(txn->src != ingress->id))
 		drop(ingress, txn, UAL_C_FORGED_SOURCE);
-	else if (ual_unlikely(ual_guard_resetting(link->guard)))
-		drop(ingress, txn, UAL_C_FLUSHED);
 	else if (ual_unlikely(link->modes & UAL_MODE_DROP))
 		refuse(ingress, txn, UAL_C_DROP_MODE_DISCARDS);
 	else if (own && ual_guard_trusts_switch(link->guard))
@@ -176,6 +185,16 @@ receive(struct ual_link *link)
 }
 
 static void
+on_up(struct ual_link *link)
+{
+	const struct ual_switch_port *back = ual_switch_port_of(link);
+
+	ual_switch_port_up(link);
+	for (unsigned int i = 0; i < back->sw->port_count; i++)
+		ual_switch_way_opened(back->sw->ports[i], back->id);
+}
+
+static void
 on_down(struct ual_link *link)
 {
 	struct ual_switch_port *gone = ual_switch_port_of(link);
@@ -184,6 +203,7 @@ on_down(struct ual_link *link)
 	ual_guard_link_down(link->guard);
 	ual_switch_port_down(link);
 	memset(gone->started, 0, sizeof(gone->started));
+	gone->gaps = (struct ual_id_set){0};
 	for (unsigned int i = 0; i < sw->port_count; i++)
 		cut(sw->ports[i], gone->id);
 }
@@ -193,7 +213,7 @@ ual_switch_secure(struct ual_switch *sw, unsigned int id, const struct ual_guard
 {
 	static const struct ual_link_ops secured_ops = {
 		.receive = receive,
-		.up = ual_switch_port_up,
+		.up = on_up,
 		.down = on_down,
 	};
 	struct ual_link *link = &sw->port[id]->link;

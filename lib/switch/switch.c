@@ -59,4 +59,11 @@ ual_switch_set_route(struct ual_switch *sw, unsigned int ingress, unsigned int d
 
 	*entry &= ~(UAL_ROUTE_EGRESS | UAL_ROUTE_ALLOWED(ingress));
 	*entry |= (route.egress ^ dst) | (route.deny ? 0 : UAL_ROUTE_ALLOWED(ingress));
+	/* The egress is that of the whole station. */
+	for (unsigned int i = 0; i < UAL_STATION_PORTS; i++) {
+		struct ual_switch_port *port = sw->port[ingress - ingress % UAL_STATION_PORTS + i];
+
+		if (port != NULL && *entry & port->allowed)
+			ual_switch_way_opened(port, dst);
+	}
 }

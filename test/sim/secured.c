@@ -44,6 +44,7 @@ bounce(struct sim_host *host, struct ual_link *link)
 void
 deny(struct sim *sim, unsigned int from, unsigned int to, bool denied)
 {
+	sim_wake(sim->plane->host);
 	ual_switch_set_route(sim->plane->sw, from, to,
 			     (struct ual_route){.egress = to, .deny = denied});
 }

@@ -430,6 +430,27 @@ Test(keys, a_member_that_swaps_without_listening_cannot_fill_the_switch)
 	finish(sim);
 }
 
+Test(keys, keys_that_were_loaded_before_a_link_came_up_meet_no_gap)
+{
+	struct sim_load *load;
+
+	start_loaded(UAL_SECURITY_ENCRYPT, (struct ual_key_limits){0});
+	sim_cut(sim->accel[1].host, true);
+	sim_run(sim, 2 * sim->config.link_timeout);
+	load_keys(0, 1, true, false);
+	load = sim_load_start(sim, 0, 2);
+	sim_run(sim, 5 * UAL_MS);
+	sim_cut(sim->accel[1].host, false);
+	bounce(sim->accel[1].host, sim->accel[1].port[0].link);
+	sim_run(sim, sim->config.transaction_timeout / 2);
+	CHECK_EQ(AT_ACCEL(sim, 0, LINK_DOWNS), 1);
+	CHECK_EQ(load->successes, 0);
+	sim_load_finish(load);
+	load_keys(0, 1, true, false);
+	CHECK_EQ(ping(sim, 0, 1) | ping(sim, 1, 0), UAL_STATUS_OKAY);
+	finish(sim);
+}
+
 Test(keys, a_gap_under_loaded_keys_leaves_no_garbage_and_new_keys_mend_it)
 {
 	FOR_EACH_MODE(mode) {
