@@ -158,8 +158,9 @@ ual_guard_stop(struct ual_guard *guard)
 	if (guard == NULL)
 		return;
 	ual_guard_link_down(guard);
-	while (guard->count > 0)
-		ual_wipe(&guard->pairings[guard->peers[--guard->count]]);
+	for (unsigned int i = 0; i < guard->count; i++)
+		ual_wipe(&guard->pairings[guard->peers[i]]);
+	guard->count = 0;
 	ual_wipe(&guard->config);
 }
 

@@ -57,7 +57,8 @@ struct layout {
 	unsigned int beat_at[UAL_MAX_BEATS];
 };
 
-static bool
+/* 0 or 1. */
+static unsigned int
 is_poisoned(const struct ual_txn *txn, unsigned int beat)
 {
 	return txn->poison >> beat & 1;

@@ -41,7 +41,8 @@ test('sim_job_outcomes',
 
 test('sim_security',
   executable('test_security', 'test_security.c', 'test_security_faults.c', 'test_security_keys.c',
-    'test_security_tamper.c', 'load.c', 'secured.c', dependencies: lib_sim),
+    'test_security_loaded.c', 'test_security_tamper.c', 'load.c', 'secured.c',
+    dependencies: lib_sim),
   suite: 'sim', timeout: 600)
 
 samples = executable('samples', 'samples.c', dependencies: lib_sim)

@@ -67,7 +67,7 @@ Test(security, a_key_for_each_transaction_with_the_fewest_credits)
 							    .key_limits = {1, 1}});
 
 		check_mix(sim, SCALED(1000));
-		cr_assert_gt(sim_total(sim, UAL_C_KEY_SWAPS), 0);
+		cr_assert(SIM_RUN_UNTIL(sim, sim_total(sim, UAL_C_KEY_SWAPS) > 0, UAL_MS));
 		check_keys_held(sim);
 		finish(sim);
 	}

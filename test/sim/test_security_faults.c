@@ -21,15 +21,15 @@ enum fault {
 	DENY = PLAIN_FAULTS,
 	MISROUTE,
 	EXPEL,
-	FAULTS
+	FAULTS,
+	TAMPER, /* With what the accelerator receives. */
 };
 
 static void
-stall_link(unsigned int id, bool stalled)
+inject(unsigned int id, bool on, struct ual_fault fault)
 {
 	sim_wake(sim->accel[id].host);
-	CHECK_EQ(ual_link_set_fault(sim->accel[id].port[0].link, UAL_FAULT_IN,
-				    stalled ? &(struct ual_fault){.stall = true} : NULL),
+	CHECK_EQ(ual_link_set_fault(sim->accel[id].port[0].link, UAL_FAULT_IN, on ? &fault : NULL),
 		 0);
 }
 
@@ -60,7 +60,9 @@ set_fault(enum fault fault, unsigned int id, bool on)
 	else if (fault == STALL_HOST)
 		sim_stall(host, on);
 	else if (fault == STALL_LINK)
-		stall_link(id, on);
+		inject(id, on, (struct ual_fault){.stall = true});
+	else if (fault == TAMPER)
+		inject(id, on, (struct ual_fault){.poison = 1});
 	else if (fault == DENY)
 		deny(sim, id, peer, on);
 	else if (fault == MISROUTE)
@@ -399,6 +401,16 @@ Test(secured_faults, a_job_fails_alike_when_a_member_stalls_or_dies_and_the_next
 		CHECK_EQ(sim_total(sim, UAL_C_INTEGRITY_FAILURES), 0);
 		finish(sim);
 	}
+}
+
+Test(secured_faults, a_job_fails_when_the_switchs_writes_are_tampered_with)
+{
+	struct sim_group group = start_trusting(UAL_SECURITY_INTEGRITY);
+
+	fail_a_job(&group, TAMPER, UAL_STATUS_MEMBER_DOWN);
+	CHECK_EQ(AT_ACCEL(sim, 1, INTEGRITY_FAILURES), 1);
+	sim_job_run(&group, sim_all_reduce(UAL_PAGE));
+	finish(sim);
 }
 
 Test(secured_faults, a_member_with_another_secret_joins_no_job)

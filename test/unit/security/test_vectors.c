@@ -120,7 +120,7 @@ check_transaction(const json_t *vector, enum ual_security mode)
 
 	memcpy(&txn, &clear, sizeof(txn));
 	ual_seal(&key, mode, &txn);
-	assert_same(&txn, &wire, sizeof(txn), "sealing %s", name);
+	assert_same((uint8_t *)&txn, (uint8_t *)&wire, sizeof(txn), "sealing %s", name);
 
 	key.cipher = back_end;
 	if (mode == UAL_SECURITY_INTEGRITY) {
@@ -138,7 +138,7 @@ check_transaction(const json_t *vector, enum ual_security mode)
 	}
 	cr_assert(ual_unseal(&key, mode, &txn), "%s", name);
 	txn.auth_tag = 0;
-	assert_same(&txn, &clear, sizeof(txn), "unsealing %s", name);
+	assert_same((uint8_t *)&txn, (uint8_t *)&clear, sizeof(txn), "unsealing %s", name);
 	back_end->destroy(key.state);
 }
 
