@@ -49,6 +49,25 @@ deny(struct sim *sim, unsigned int from, unsigned int to, bool denied)
 			     (struct ual_route){.egress = to, .deny = denied});
 }
 
+const struct sim_path slow_path = {.mbps = 50};
+
+static uint64_t
+mishaps(const struct sim *sim)
+{
+	return AT_SWITCH(sim, 0, ROUTE_DENIED) + AT_ACCEL(sim, 2, INTEGRITY_FAILURES);
+}
+
+void
+make_gap(struct sim *sim, bool denied)
+{
+	uint64_t before = mishaps(sim);
+
+	ual_switch_set_route(sim->plane->sw, 0, 1,
+			     (struct ual_route){.egress = denied ? 1 : 2, .deny = denied});
+	cr_assert(SIM_RUN_UNTIL(sim, mishaps(sim) > before, sim->config.transaction_timeout));
+	deny(sim, 0, 1, false);
+}
+
 void
 recover_all(struct sim *sim)
 {

@@ -22,6 +22,13 @@ unsigned int ping(struct sim *sim, unsigned int from, unsigned int to);
 void bounce(struct sim_host *host, struct ual_link *link);
 void deny(struct sim *sim, unsigned int from, unsigned int to, bool denied);
 
+/** A path so slow that a load's transactions are spread over time. */
+extern const struct sim_path slow_path;
+
+/** Denies or misdirects what 0 sends to 1, just until some of it has been dropped or gone astray.
+ */
+void make_gap(struct sim *sim, bool denied);
+
 /** Recovers every accelerator of a pod with `recovery: spec`. */
 void recover_all(struct sim *sim);
 

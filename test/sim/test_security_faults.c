@@ -152,6 +152,25 @@ Test(secured_faults, with_the_specifications_recovery_it_resumes_after_recover)
 	endure_in_each_mode((struct sim_config){.spec_recovery = true}, false);
 }
 
+/* What follows the drop is on its way before any notice can stop it. */
+Test(secured_faults, a_brief_gap_leaves_no_garbage)
+{
+	FOR_EACH_MODE(mode) {
+		struct sim_load *load;
+
+		sim = secured_start(
+			(struct sim_config){.security = mode, .mtu = 1500, .out = slow_path});
+		load = sim_load_start(sim, 0, 3);
+		for (unsigned int round = 0; round < 10; round++) {
+			sim_load_heals(load);
+			make_gap(sim, round % 2);
+		}
+		sim_load_finish(load);
+		CHECK_EQ(sim_total(sim, UAL_C_INTEGRITY_FAILURES), 0);
+		finish(sim);
+	}
+}
+
 Test(secured_faults, a_denied_route_fails_at_once_and_only_its_pair)
 {
 	FOR_EACH_MODE(mode) {

@@ -35,8 +35,11 @@ load_keys(unsigned int a, unsigned int b, bool masters, bool alternates)
 static void
 start_loaded(enum ual_security mode, struct ual_key_limits limits)
 {
-	sim = secured_start(
-		(struct sim_config){.security = mode, .key_limits = limits, .guard = want_loaded});
+	sim = secured_start((struct sim_config){.security = mode,
+						.key_limits = limits,
+						.mtu = 1500,
+						.out = slow_path,
+						.guard = want_loaded});
 }
 
 Test(loaded, loaded_keys_are_needed_swapped_and_refreshed)
@@ -204,10 +207,7 @@ Test(loaded, a_gap_under_loaded_keys_leaves_no_garbage_and_new_keys_mend_it)
 			load = sim_load_start(sim, 0, 3);
 			sim_load_heals(load);
 			CHECK_EQ(load->failures, 0);
-			ual_switch_set_route(sim->plane->sw, 0, 1,
-					     (struct ual_route){.egress = 2, .deny = round % 2});
-			sim_run(sim, (6 + round) * sim->config.turn);
-			deny(sim, 0, 1, false);
+			make_gap(sim, round % 2);
 			sim_run(sim, 20 * UAL_MS);
 			sim_load_finish(load);
 			cr_assert_neq(ping(sim, 0, 1), UAL_STATUS_OKAY);
