@@ -17,7 +17,7 @@ struct request {
 	bool objects; /* This rank's is not plain. */
 };
 
-/* Returns an enum ual_mpi_way, or a negative errno. */
+/* Returns 0, UAL_MPI_TYPE, or a negative errno. */
 static int
 vote(struct ual_mpi_team *team, uint8_t objection, struct ual_error *error)
 {
@@ -31,7 +31,7 @@ vote(struct ual_mpi_team *team, uint8_t objection, struct ual_error *error)
 
 	if (ret < 0)
 		return ret;
-	return objection ? UAL_MPI_TYPE : UAL_MPI_SWITCH;
+	return objection ? UAL_MPI_TYPE : 0;
 }
 
 /* Puts the buffer that MPI_IN_PLACE stands for in its place. Returns false if the call is wrong. */
@@ -51,7 +51,7 @@ resolve(struct ual_mpi_call *call, const struct ual_mpi_team *team)
 	return true;
 }
 
-/* Returns the way that the call has to go, having run it if that is the switch; or an errno. */
+/* Returns the way that the call has to go, having run it unless that is MPI; or an errno. */
 static int
 attempt(struct request *request, struct ual_error *error)
 {
@@ -63,13 +63,17 @@ attempt(struct request *request, struct ual_error *error)
 	if (request->bytes == 0 && request->call.kind != UAL_MPI_BARRIER)
 		return UAL_MPI_TRIVIAL;
 	way = ual_mpi_team_of(request->comm, &team, error);
-	if (way != UAL_MPI_SWITCH)
+	if (way != 0)
 		return way;
 	if (!resolve(&request->call, team))
 		return UAL_MPI_INVALID;
 	if (request->votes)
 		way = vote(team, request->objects, error);
-	return way == UAL_MPI_SWITCH ? ual_mpi_run(team, &request->call, error) : way;
+	if (way == 0)
+		way = ual_mpi_run(team, &request->call, error);
+	if (way != 0)
+		return way;
+	return team->on_endpoints ? UAL_MPI_ENDPOINTS : UAL_MPI_SWITCH;
 }
 
 /* Returns DECLINED, or what the MPI function should. */
@@ -81,8 +85,8 @@ offer(struct request *request)
 
 	if (way < 0)
 		return ual_mpi_raise(request->comm, ual_mpi_kind_name(request->call.kind), &error);
-	ual_mpi_count(request->call.kind, way, request->bytes);
-	return way == UAL_MPI_SWITCH ? MPI_SUCCESS : DECLINED;
+	ual_mpi_count(request->comm, request->call.kind, way, request->bytes);
+	return way <= UAL_MPI_ENDPOINTS ? MPI_SUCCESS : DECLINED;
 }
 
 /* MPI has all ranks give the same count, datatype and operation, so each can choose alone. */
@@ -101,18 +105,8 @@ offer_reduction(enum ual_mpi_kind kind, const void *send, void *recv, int count,
 	way = ual_mpi_reduction(count, type, op, &request.call);
 	if (way == UAL_MPI_SWITCH)
 		return offer(&request);
-	ual_mpi_count(kind, way, request.bytes);
+	ual_mpi_count(comm, kind, way, request.bytes);
 	return DECLINED;
-}
-
-static bool
-is_inter(MPI_Comm comm)
-{
-	int inter = 0;
-
-	if (comm != MPI_COMM_NULL)
-		PMPI_Comm_test_inter(comm, &inter);
-	return inter;
 }
 
 /* For a broadcast or all-gather, whose ranks agree only on the size in bytes. */
@@ -130,8 +124,8 @@ offer_copy(enum ual_mpi_kind kind, const void *send, int send_count, MPI_Datatyp
 	if (!ual_mpi.active)
 		return DECLINED;
 	/* There some ranks' datatypes are not significant, and may be anything. */
-	if (is_inter(comm)) {
-		ual_mpi_count(kind, UAL_MPI_COMM, 0);
+	if (ual_mpi_is_inter(comm)) {
+		ual_mpi_count(comm, kind, UAL_MPI_COMM, 0);
 		return DECLINED;
 	}
 	request.call.type = UALPOD_UINT8;

@@ -23,9 +23,10 @@ enum ual_mpi_kind {
 	UAL_MPI_KINDS,
 };
 
-/** Where a call goes: to the switch, or for one of these reasons to MPI. */
+/** Where a call goes: to the switch, to the endpoints, or for one of these reasons to MPI. */
 enum ual_mpi_way {
 	UAL_MPI_SWITCH,
+	UAL_MPI_ENDPOINTS, /**< In a secured virtual pod, for want of a group. */
 	UAL_MPI_TYPE,
 	UAL_MPI_OP,
 	UAL_MPI_TRIVIAL,
@@ -41,12 +42,14 @@ struct ual_mpi_rank {
 	uint64_t nonce;
 	uint32_t id;
 	bool threaded;
+	bool secured;
 	bool reports;
 };
 
 struct ual_mpi_process {
 	bool active;   /**< Between MPI_Init() and MPI_Finalize(). */
 	bool threaded; /**< Some rank has MPI_THREAD_MULTIPLE. */
+	bool secured;  /**< Some rank's virtual pod is. */
 	bool reports;
 	int rank; /**< In MPI_COMM_WORLD, as is the index of `ranks`. */
 	struct ual_mpi_rank *ranks;
@@ -59,10 +62,11 @@ struct ual_mpi_process {
 
 extern struct ual_mpi_process ual_mpi;
 
-/** A group in the switch, and the ranks that it stands for. */
+/** A communicator of libualpod, and the ranks that it stands for. */
 struct ual_mpi_team {
 	LIST_ENTRY(ual_mpi_team) entry;
 	struct ualpod_comm *comm;
+	bool on_endpoints;
 	uint32_t serial;    /**< The same on all members, and never 0. */
 	unsigned int users; /**< MPI communicators. */
 	int rank;
@@ -94,8 +98,8 @@ void ual_mpi_teams_init(void);
 void ual_mpi_teams_fini(void);
 
 /**
- * Finds the communicator's team. The first call makes it, and is collective. Returns an enum
- * ual_mpi_way, the same on all ranks, or a negative errno.
+ * Finds the communicator's team. The first call makes it, and is collective. Returns 0, the
+ * enum ual_mpi_way that says on all ranks why there is none, or a negative errno.
  */
 int ual_mpi_team_of(MPI_Comm comm, struct ual_mpi_team **team, struct ual_error *error);
 
@@ -117,6 +121,8 @@ size_t ual_mpi_bytes(int count, MPI_Datatype type);
 /** Whether the type is predefined and has no gaps, so that an array of it is just its bytes. */
 bool ual_mpi_is_plain(MPI_Datatype type);
 
+bool ual_mpi_is_inter(MPI_Comm comm);
+
 /** Fills in the call's count, type and operation, if the switch has them. */
 enum ual_mpi_way ual_mpi_reduction(int count, MPI_Datatype type, MPI_Op op,
 				   struct ual_mpi_call *call);
@@ -124,7 +130,9 @@ enum ual_mpi_way ual_mpi_reduction(int count, MPI_Datatype type, MPI_Op op,
 /* report.c */
 
 const char *ual_mpi_kind_name(enum ual_mpi_kind kind);
-void ual_mpi_count(enum ual_mpi_kind kind, enum ual_mpi_way way, size_t bytes);
+
+/** Notes which way a call went, and warns once if that took its data out of a secured pod. */
+void ual_mpi_count(MPI_Comm comm, enum ual_mpi_kind kind, enum ual_mpi_way way, size_t bytes);
 
 /** Collective over MPI_COMM_WORLD, whose rank 0 prints the sums. */
 void ual_mpi_report(void);

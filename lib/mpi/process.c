@@ -61,6 +61,7 @@ describe_self(struct ual_mpi_rank *self)
 	PMPI_Query_thread(&level);
 	self->id = ualpod_id(ual_mpi.dev);
 	self->threaded = level == MPI_THREAD_MULTIPLE;
+	self->secured = ualpod_security(ual_mpi.dev) != UALPOD_SECURITY_OFF;
 	self->reports = report != NULL && *report != '\0' && strcmp(report, "0") != 0;
 }
 
@@ -99,6 +100,7 @@ start(void)
 	check_accelerator();
 	for (int rank = 0; rank < size; rank++) {
 		ual_mpi.threaded |= ual_mpi.ranks[rank].threaded;
+		ual_mpi.secured |= ual_mpi.ranks[rank].secured;
 		ual_mpi.reports |= ual_mpi.ranks[rank].reports;
 	}
 	PMPI_Comm_dup(MPI_COMM_SELF, &ual_mpi.quiet);

@@ -1,5 +1,6 @@
-/* How much went to the switch, and how much to MPI and why. */
+/* How much went to the pod, and how much to MPI and why. */
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdio.h>
 
 #include "mpi/preload.h"
@@ -35,9 +36,29 @@ ual_mpi_kind_name(enum ual_mpi_kind kind)
 	return names[kind];
 }
 
-void
-ual_mpi_count(enum ual_mpi_kind kind, enum ual_mpi_way way, size_t bytes)
+/* A tenant who has secured the pod would not expect data to leave by another way. */
+static void
+warn_of_transport(MPI_Comm comm, enum ual_mpi_kind kind, enum ual_mpi_way way)
 {
+	static atomic_flag warned = ATOMIC_FLAG_INIT;
+	int rank, size;
+
+	if (comm == MPI_COMM_NULL || kind == UAL_MPI_BARRIER)
+		return;
+	PMPI_Comm_rank(comm, &rank);
+	PMPI_Comm_size(comm, &size);
+	if (rank == 0 && (size > 1 || ual_mpi_is_inter(comm)) && !atomic_flag_test_and_set(&warned))
+		fprintf(stderr,
+			"ualpod-mpi: %s goes to MPI for %s. MPI's traffic is secured only over the "
+			"libfabric provider\n",
+			ual_mpi_kind_name(kind), reasons[way]);
+}
+
+void
+ual_mpi_count(MPI_Comm comm, enum ual_mpi_kind kind, enum ual_mpi_way way, size_t bytes)
+{
+	if (ual_mpi.secured && (way == UAL_MPI_TYPE || way == UAL_MPI_OP || way == UAL_MPI_COMM))
+		warn_of_transport(comm, kind, way);
 	if (!ual_mpi.reports)
 		return;
 	__atomic_fetch_add(&tallies[kind][way].calls, 1, __ATOMIC_RELAXED);
@@ -47,16 +68,17 @@ ual_mpi_count(enum ual_mpi_kind kind, enum ual_mpi_way way, size_t bytes)
 static void
 print_kind(enum ual_mpi_kind kind)
 {
-	const struct tally *taken = &tallies[kind][UAL_MPI_SWITCH];
-	struct tally left = {0};
+	struct tally taken = {0}, left = {0};
 
-	for (int way = UAL_MPI_SWITCH + 1; way < UAL_MPI_WAYS; way++) {
-		left.calls += tallies[kind][way].calls;
-		left.bytes += tallies[kind][way].bytes;
+	for (int way = 0; way < UAL_MPI_WAYS; way++) {
+		struct tally *sum = way <= UAL_MPI_ENDPOINTS ? &taken : &left;
+
+		sum->calls += tallies[kind][way].calls;
+		sum->bytes += tallies[kind][way].bytes;
 	}
 	fprintf(stderr,
 		"ualpod-mpi: %-24s %12" PRIu64 " %14" PRIu64 " %12" PRIu64 " %14" PRIu64 "\n",
-		ual_mpi_kind_name(kind), taken->calls, taken->bytes, left.calls, left.bytes);
+		ual_mpi_kind_name(kind), taken.calls, taken.bytes, left.calls, left.bytes);
 }
 
 static void
@@ -66,7 +88,9 @@ print_reason(enum ual_mpi_way way)
 
 	for (int kind = 0; kind < UAL_MPI_KINDS; kind++)
 		calls += tallies[kind][way].calls;
-	if (calls != 0)
+	if (calls != 0 && way == UAL_MPI_ENDPOINTS)
+		fprintf(stderr, "ualpod-mpi: %" PRIu64 " calls ran on the endpoints\n", calls);
+	else if (calls != 0)
 		fprintf(stderr, "ualpod-mpi: %" PRIu64 " calls went to MPI for %s\n", calls,
 			reasons[way]);
 }
@@ -82,9 +106,10 @@ ual_mpi_report(void)
 	}
 	PMPI_Reduce(MPI_IN_PLACE, tallies, words, MPI_UINT64_T, MPI_SUM, 0, MPI_COMM_WORLD);
 	fprintf(stderr, "ualpod-mpi: %-24s %12s %14s %12s %14s\n", "sum of all ranks",
-		"switch calls", "switch bytes", "MPI calls", "MPI bytes");
+		ual_mpi.secured ? "pod calls" : "switch calls",
+		ual_mpi.secured ? "pod bytes" : "switch bytes", "MPI calls", "MPI bytes");
 	for (int kind = 0; kind < UAL_MPI_KINDS; kind++)
 		print_kind(kind);
-	for (int way = UAL_MPI_SWITCH + 1; way < UAL_MPI_WAYS; way++)
+	for (int way = UAL_MPI_ENDPOINTS; way < UAL_MPI_WAYS; way++)
 		print_reason(way);
 }

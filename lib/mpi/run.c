@@ -1,4 +1,4 @@
-/* Running a collective in the switch to its end, however late a rank comes. */
+/* Running a collective to its end, however late a rank comes. */
 #include <errno.h>
 #include <poll.h>
 #include <sched.h>
@@ -16,6 +16,9 @@
 #define NAP UAL_MS
 #define LONGEST_NAP (16 * UAL_MS)
 #define NS_PER_BYTE 2
+
+/* On the endpoints no event tells of a peer's data, so a nap is this part of the wait so far. */
+#define WATCH_SHARE 16
 
 #define LEAST_PIECE ((size_t)64 << 10)
 #define MOST_PIECE ((size_t)1 << 20)
@@ -67,25 +70,29 @@ keep_mpi_going(void)
 }
 
 static int
-await(const int *status, uint64_t bytes)
+await(const struct ual_mpi_team *team, const int *status, uint64_t bytes)
 {
 	struct pollfd event = {.fd = ualpod_fd(ual_mpi.dev), .events = POLLIN};
 	struct timespec nap = ual_timespec(ual_min(NAP + bytes * NS_PER_BYTE, LONGEST_NAP));
 	const uint64_t sleep_from = ual_clock_now() + YIELD_TIME;
 
 	for (;;) {
+		const uint64_t now = ual_clock_now();
 		bool sleeps;
 		int ret;
 
 		pthread_mutex_lock(&ual_mpi.lock);
 		collect();
 		ret = *status;
-		sleeps = ret == AWAITED && ual_clock_now() >= sleep_from &&
-			 ualpod_arm(ual_mpi.dev) == 0;
+		sleeps = ret == AWAITED && now >= sleep_from && ualpod_arm(ual_mpi.dev) == 0;
 		pthread_mutex_unlock(&ual_mpi.lock);
 		if (ret != AWAITED)
 			return ret;
-		if (!sleeps) {
+		if (!sleeps && team->on_endpoints && now >= sleep_from) {
+			nap = ual_timespec(ual_min((now - sleep_from) / WATCH_SHARE, NAP));
+			keep_mpi_going();
+			nanosleep(&nap, NULL);
+		} else if (!sleeps) {
 			sched_yield();
 		} else if (ppoll(&event, 1, &nap, NULL) <= 0) {
 			keep_mpi_going();
@@ -104,7 +111,7 @@ ual_mpi_try(struct ual_mpi_team *team, const struct ual_mpi_call *call, struct u
 	pthread_mutex_unlock(&ual_mpi.lock);
 	if (ret < 0)
 		return ual_error_set(error, ret, "%s", ualpod_last_error());
-	ret = await(&status, call->count * ualpod_type_bytes(call->type) * team->size);
+	ret = await(team, &status, call->count * ualpod_type_bytes(call->type) * team->size);
 	return ret < 0 ? ual_error_set(error, ret, "%s", ualpod_comm_error(team->comm)) : 0;
 }
 
@@ -155,7 +162,7 @@ persist(struct ual_mpi_team *team, const struct ual_mpi_call *call, struct ual_e
 	static const struct ual_mpi_call barrier = {.kind = UAL_MPI_BARRIER};
 	int ret = ual_mpi_try(team, call, error);
 
-	if (!is_out_of_step(ret))
+	if (team->on_endpoints || !is_out_of_step(ret))
 		return ret;
 	do {
 		ret = ret == -ETIMEDOUT ? check_pulses(team, error) : 0;

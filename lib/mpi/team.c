@@ -1,12 +1,12 @@
 /*
  * A group in the switch for each MPI communicator, from its first collective until it is freed.
+ * In a secured virtual pod, one that gets no group runs on the endpoints: MPI might use clear text.
  *
  * Without threads, a correct program calls the blocking collectives of communicators that have the
  * same ranks in one order on all of them. So those share a team, and a duplicate costs no group.
  */
 #include <errno.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -116,28 +116,65 @@ choose_serial(MPI_Comm comm)
 	return serial;
 }
 
-/* Returns 0 if every rank has the group, UALPOD_ERROR_NO_SWITCH on all, or this rank's failure. */
 static int
-open_group(MPI_Comm comm, struct ual_mpi_team *team, uint32_t tag, struct ual_error *error)
+create(struct ual_mpi_team *team, const struct ualpod_comm_options *options,
+       struct ual_error *error)
 {
-	const struct ualpod_comm_options options = {
-		.algorithm = UALPOD_ALGORITHM_SWITCH, .flags = UALPOD_COMM_NO_FALLBACK, .tag = tag};
 	unsigned int ids[UALPOD_MAX_ACCELERATORS];
 	int ret;
 
 	for (int i = 0; i < team->size; i++)
 		ids[i] = ual_mpi.ranks[team->members[i]].id;
 	pthread_mutex_lock(&ual_mpi.lock);
-	ret = ualpod_comm_create(ual_mpi.dev, ids, team->size, &options, &team->comm);
+	ret = ualpod_comm_create(ual_mpi.dev, ids, team->size, options, &team->comm);
 	pthread_mutex_unlock(&ual_mpi.lock);
-	if (ret < 0)
-		ual_error_set(error, ret, "%s", ualpod_last_error());
-	else
+	return ret < 0 ? ual_error_set(error, ret, "%s", ualpod_last_error()) : 0;
+}
+
+static int
+barrier(struct ual_mpi_team *team, struct ual_error *error)
+{
+	return ual_mpi_try(team, &(struct ual_mpi_call){.kind = UAL_MPI_BARRIER}, error);
+}
+
+/* Returns 0 if every rank has the group, UALPOD_ERROR_NO_SWITCH on all, or this rank's failure. */
+static int
+open_group(MPI_Comm comm, struct ual_mpi_team *team, uint32_t tag, struct ual_error *error)
+{
+	const struct ualpod_comm_options options = {
+		.algorithm = UALPOD_ALGORITHM_SWITCH, .flags = UALPOD_COMM_NO_FALLBACK, .tag = tag};
+	int ret = create(team, &options, error);
+
+	if (ret == 0)
 		ual_error_set(error, 0, "another rank has no group in the switch, or another one");
 	if (all_have(comm, ret < 0 ? ret : ualpod_comm_group(team->comm)))
 		return 0;
 	close_group(team);
 	return ret == 0 || ret == -EEXIST || ret == -ENOSPC ? UALPOD_ERROR_NO_SWITCH : ret;
+}
+
+/*
+ * MPI lets a rank be late, and a call on the endpoints cannot be repeated, so the team has no
+ * time-out. Ranks that have met notice each other's death. A trial that does have one first proves
+ * that all have the keys and the memory to meet.
+ */
+static int
+open_mesh(MPI_Comm comm, struct ual_mpi_team *team, struct ual_error *error)
+{
+	struct ualpod_comm_options options = {.algorithm = UALPOD_ALGORITHM_MESH,
+					      .tag = ~team->serial};
+	int ret = create(team, &options, error);
+
+	team->on_endpoints = true;
+	if (ret == 0)
+		ret = barrier(team, error);
+	if (!all_have(comm, ret) && ret == 0)
+		ret = ual_error_set(error, UALPOD_ERROR_PEER_FAILED,
+				    "another rank cannot run collectives on the endpoints");
+	close_group(team);
+	options.tag = team->serial;
+	options.timeout_ms = UINT32_MAX;
+	return ret < 0 ? ret : create(team, &options, error);
 }
 
 /* Groups that span daemons exist beforehand, under tag 0. A barrier proves that all reach it. */
@@ -150,8 +187,10 @@ form(MPI_Comm comm, struct ual_mpi_team *team, struct ual_error *error)
 	ret = open_group(comm, team, team->serial, error);
 	if (ret < 0)
 		ret = open_group(comm, team, 0, error);
+	if (ret < 0 && ual_mpi.secured)
+		ret = open_mesh(comm, team, error);
 	if (ret == 0)
-		ret = ual_mpi_try(team, &(struct ual_mpi_call){.kind = UAL_MPI_BARRIER}, error);
+		ret = barrier(team, error);
 	if (ret < 0) {
 		close_group(team);
 		return ret;
@@ -161,20 +200,6 @@ form(MPI_Comm comm, struct ual_mpi_team *team, struct ual_error *error)
 	LIST_INSERT_HEAD(&teams, team, entry);
 	pthread_mutex_unlock(&ual_mpi.lock);
 	return 0;
-}
-
-/* A tenant who has secured the pod would not expect data to leave by another way. */
-static void
-warn_of_transport(const struct ual_mpi_team *team, const struct ual_error *why)
-{
-	static atomic_flag warned = ATOMIC_FLAG_INIT;
-
-	if (team->rank == 0 && ualpod_security(ual_mpi.dev) != UALPOD_SECURITY_OFF &&
-	    !atomic_flag_test_and_set(&warned))
-		fprintf(stderr,
-			"ualpod-mpi: %s. Collectives stay with MPI, whose traffic is secured only "
-			"over the libfabric provider\n",
-			why->message);
 }
 
 static int
@@ -203,8 +228,6 @@ make_attribute(MPI_Comm comm, void **value, struct ual_error *error)
 			*value = ret == 0 ? (void *)team : &groupless;
 		}
 	}
-	if (ret == UALPOD_ERROR_NO_SWITCH)
-		warn_of_transport(team, error);
 	if (*value != team)
 		free(team);
 	return ret == UALPOD_ERROR_NO_SWITCH ? 0 : ret;
@@ -231,5 +254,5 @@ ual_mpi_team_of(MPI_Comm comm, struct ual_mpi_team **team, struct ual_error *err
 	if (value == &groupless)
 		return UAL_MPI_NO_GROUP;
 	*team = value;
-	return UAL_MPI_SWITCH;
+	return 0;
 }

@@ -77,6 +77,16 @@ ual_mpi_is_plain(MPI_Datatype type)
 	return combiner == MPI_COMBINER_NAMED && (size_t)extent == ual_mpi_bytes(1, type);
 }
 
+bool
+ual_mpi_is_inter(MPI_Comm comm)
+{
+	int inter = 0;
+
+	if (comm != MPI_COMM_NULL)
+		PMPI_Comm_test_inter(comm, &inter);
+	return inter;
+}
+
 static enum ualpod_type
 element_type(enum family family, size_t bytes)
 {

@@ -19,6 +19,7 @@ MPIRUN = ("--allow-run-as-root --oversubscribe --bind-to none --mca mpi_yield_wh
           "--mca oob_tcp_if_include lo").split()
 HOSTS = "hosts: {h: {switch_planes: [0], accelerators: 0-3}}"
 TWO_PLANES = "planes: 2\nhosts: {h: {switch_planes: 0-1, accelerators: 0-3}}"
+FEW_GROUPS = f"groups: {dict.fromkeys(range(1016), '0-3')}\n{HOSTS}"
 IMPATIENT = "timeouts: {collective: 1s}\n"
 REDUCTIONS = ["Allreduce", "Reduce", "Reduce_scatter_block"]
 COPIES = ["Bcast", "Allgather"]
@@ -83,8 +84,7 @@ def test_splits_and_duplicates_get_groups(pod, mpirun):
 @pytest.mark.parametrize("case, expected", [("many", (12, 0)), ("many-threaded", (6, 6))])
 def test_more_communicators_than_groups(ualpod, mpirun, case, expected):
     """The pod file leaves the two ranks three groups, which freed communicators give back."""
-    groups = ", ".join(f"{number}: 0-3" for number in range(1016))
-    daemon = ualpod.start(f"groups: {{{groups}}}\n{HOSTS}")
+    daemon = ualpod.start(FEW_GROUPS)
     assert calls(mpirun(f"{case} 6", (daemon.socket, 2)), 2)["Allreduce"] == expected
 
 
@@ -136,10 +136,51 @@ def test_a_bad_start_is_named(ualpod, pod, mpirun, ranks, variable, message):
     assert message in mpirun("sizes", (pod.socket, ranks, "env", setting), status=1).stderr
 
 
-@pytest.mark.parametrize("trusted", [True, False])
-def test_a_secured_pod_takes_collectives_only_if_it_trusts_its_switch(ualpod, mpirun, trusted):
-    daemon = ualpod.start(f"{HOSTS}\n" + ualpod.secured("0-3", "integrity", trust_switch=trusted))
-    result = mpirun("types", (daemon.socket, 2))
-    ways = (52, 0) if trusted else (0, 52)
-    assert calls(result, 2) == each(ways, ways, ways)
-    assert result.stderr.count("secured only over the libfabric provider") == (not trusted)
+def start_secured(ualpod, text=HOSTS, **settings):
+    return ualpod.start(f"{text}\n" + ualpod.secured("0-3", "integrity", **settings))
+
+
+def on_endpoints(result):
+    return sum(map(int, re.findall(r"(\d+) calls ran on the endpoints", result.stderr)))
+
+
+@pytest.fixture(scope="module")
+def wary(shared_ualpod):
+    return start_secured(shared_ualpod, "memory: 16MiB\n" + TWO_PLANES)
+
+
+@pytest.mark.parametrize("case, ranks, expected, warns", [
+    ("sizes", 4, each((8, 2), (8, 2), (10, 0)), False),
+    ("types", 2, each((52, 0), (52, 0), (52, 0)), False),
+    ("communicators", 4, each((3, 0), (3, 0), (3, 0)) | {"Allreduce": (3, 1)}, True),
+    ("threads", 3, each((15, 0), (15, 0), (15, 0)), False),
+    ("progress", 2, {"Barrier": (2, 0)}, False),
+    ("declined", 4, {"Allreduce": (0, 4), "Bcast": (1, 4)}, True),
+])
+def test_a_secured_pod_runs_collectives_on_the_endpoints(wary, mpirun, case, ranks, expected,
+                                                         warns):
+    result = mpirun(case, (wary.socket, ranks))
+    assert expected.items() <= calls(result, ranks).items()
+    assert on_endpoints(result) == sum(taken for taken, _ in calls(result, 1).values())
+    assert ("secured only over the libfabric provider" in result.stderr) == warns
+
+
+def test_a_trusted_switch_leaves_to_the_endpoints_what_it_has_no_group_for(ualpod, mpirun):
+    daemon = start_secured(ualpod, FEW_GROUPS, trust_switch=True)
+    result = mpirun("many-threaded 6", (daemon.socket, 2))
+    assert calls(result, 2)["Allreduce"] == (12, 0) and on_endpoints(result) == 2 * 6
+
+
+def test_the_endpoints_wait_for_a_late_rank_and_name_a_dead_one(ualpod, mpirun):
+    """The time-out is also that of the ranks' first meeting, which a busy machine delays."""
+    daemon = start_secured(ualpod, "timeouts: {collective: 4s}\n" + HOSTS)
+    assert calls(mpirun("late 4500", (daemon.socket, 3)), 3)["Allreduce"] == (2, 0)
+    result = mpirun("death", (daemon.socket, 2), options=["--enable-recovery"], status=None)
+    assert "rank 1 (accelerator 1) has left" in result.stdout
+
+
+def test_what_the_endpoints_cannot_run_fails_and_does_not_go_to_mpi(ualpod, wary, mpirun):
+    assert "cannot make the inbox" in mpirun("many-threaded 40", (wary.socket, 2),
+                                             status=None).stderr
+    keyless = start_secured(ualpod, keys="loaded")
+    assert "no keys" in mpirun("sizes", (keyless.socket, 2), status=None).stderr
