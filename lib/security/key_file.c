@@ -111,7 +111,7 @@ static int
 parse_secret(const char *path, char *text, size_t bytes, struct ual_secret *secret,
 	     struct ual_error *error)
 {
-	while (bytes > 0 && text[bytes - 1] == '\n')
+	while (bytes > 0 && (text[bytes - 1] == '\n' || text[bytes - 1] == '\r'))
 		text[--bytes] = '\0';
 	secret->switch_only = strncmp(text, SWITCH_MARK, strlen(SWITCH_MARK)) == 0;
 	if (secret->switch_only) {

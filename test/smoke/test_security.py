@@ -47,6 +47,13 @@ def test_secret_makes_private_random_files_and_replaces_none(ualpod):
     assert {stat.S_IMODE(path.stat().st_mode) for path in (first, part)} == {0o600}
 
 
+def test_a_secret_is_any_bytes_and_its_line_ending_is_not_part_of_it(ualpod):
+    for text in b"correct horse battery staple", bytes(range(32)):
+        paths = [private(ualpod, text + ending) for ending in (b"", b"\n", b"\r\n")]
+        assert {for_switch(ualpod, path).read_text().split()[-1] for path in paths} == {
+            keys_in(paths[0])[2].hex()}
+
+
 def test_a_bad_secret_stops_the_daemon_and_the_doctor_says_why(ualpod):
     fifo = ualpod.path("fifo")
     os.mkfifo(fifo, 0o600)
