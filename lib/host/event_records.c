@@ -95,8 +95,7 @@ ual_operation_status_text(unsigned int status, bool group)
 		return "the keys were given up, as one end restarted or did not answer";
 	case UAL_STATUS_WRONG_SECRET:
 		return "the peer has another secret; give both hosts the same file, and restart "
-		       "the "
-		       "one that changes";
+		       "the one that changes";
 	case UAL_STATUS_WRONG_MODE:
 		return "the peer has another 'security' or 'transactions_per_key'; give every host "
 		       "the same settings";

@@ -39,6 +39,7 @@ smoke_tests = [
   'run',
   'scale',
   'security',
+  'secured_failures',
   'secured_programs',
   'standby',
   'telemetry',

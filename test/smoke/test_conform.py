@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 from harness import BINARY, BUILD_DIR, ROOT
+from secured import new_secret
 from testbed import Testbed
 
 EXAMPLE = ROOT / "doc/examples/simulator.yaml"
@@ -56,12 +57,6 @@ def test_the_product_passes(ualpod, bed, role, udp):
 
 def secured(settings, members="0-4"):
     return f"virtual_pods: {{a: {{accelerators: {members}, {settings}}}}}"
-
-
-def new_secret(ualpod):
-    path = ualpod.file("the secret of a tenant under test", "secret")
-    path.chmod(0o600)
-    return path
 
 
 def passed(report):

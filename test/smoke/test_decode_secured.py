@@ -8,10 +8,10 @@ from functools import cache
 import pytest
 
 from harness import BUILD_DIR, ROOT
+from secured import MODES, PATIENT, private
 from traffic import there_and_back
 from wire import UNITS, frames_of, has_payload, pcap, sealed
 
-MODES = ["encrypt", "integrity"]
 SIM_SECRET = "the simulated tenant's secret"
 SAMPLE = ROOT / "pcap-samples/secured.pcap"
 MARK = {"name": "WriteFull", "addr": 0x3ff00, "data": bytes(range(256)).hex()}
@@ -27,12 +27,6 @@ def scene(shared_ualpod):
         return frames_of(path)
 
     return frames
-
-
-def private(ualpod, text):
-    path = ualpod.file(text, "key")
-    path.chmod(0o600)
-    return path
 
 
 @pytest.fixture
@@ -246,7 +240,7 @@ def test_bad_options_and_files(ualpod, secret):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_a_daemons_capture(ualpod, secret, mode):
-    daemon = ualpod.start(f"""
+    daemon = ualpod.start(f"""{PATIENT}
 virtual_pods:
   tenant: {{accelerators: 0-1, security: {mode}, secret: {secret[1]},
            transactions_per_key: 20, epochs_per_master_key: 3}}
