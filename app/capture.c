@@ -12,12 +12,6 @@ struct request {
 	bool json;
 };
 
-/* clang-format off */
-#define DAEMON_OPTIONS(request) \
-	{"json", .flag = &(request).json, .help = "print the result as JSON"}, \
-	SOCKET_OPTION(&(request).socket)
-/* clang-format on */
-
 static void
 print(const json_t *capture)
 {

@@ -25,10 +25,6 @@ struct request {
 	PLANE_OPTION(request), \
 	{"direction", .choice = &(request).direction, .choices = ual_direction_names, \
 	 .help = "as the accelerator sees it; default: both"}
-
-#define DAEMON_OPTIONS(request) \
-	{"json", .flag = &(request).json, .help = "print the result as JSON"}, \
-	SOCKET_OPTION(&(request).socket)
 /* clang-format on */
 
 static json_t *

@@ -11,12 +11,6 @@ struct request {
 	bool json;
 };
 
-/* clang-format off */
-#define COMMON_OPTIONS(request) \
-	{"json", .flag = &(request).json, .help = "print the result as JSON"}, \
-	SOCKET_OPTION(&(request).socket)
-/* clang-format on */
-
 /* `report` prints unless the result has gone out as JSON, and returns the exit status. */
 static int
 call(const struct request *request, const char *method, json_t *params,
@@ -84,7 +78,7 @@ keys_list(int argc, char **argv)
 	const struct cli_option options[] = {
 		{"ID", .number = &id, .max = UAL_MAX_ACCELERATORS - 1, .operand = true,
 		 .required = true, .help = "the accelerator"},
-		COMMON_OPTIONS(request),
+		DAEMON_OPTIONS(request),
 		{0},
 	};
 	const struct cli_usage usage = {
@@ -118,7 +112,7 @@ keys_load(int argc, char **argv)
 	const struct cli_option options[] = {
 		{"FILE", .string = &name, .operand = true, .required = true,
 		 .help = "the key file, which the daemon itself reads"},
-		COMMON_OPTIONS(request),
+		DAEMON_OPTIONS(request),
 		{0},
 	};
 	const struct cli_usage usage = {
@@ -168,7 +162,7 @@ keys_swap(int argc, char **argv)
 		 .help = "the links of these accelerators; default all"},
 		{"planes", .ids = &planes, .max = UAL_POD_MAX_PLANES - 1,
 		 .help = "on these planes; default all"},
-		COMMON_OPTIONS(request),
+		DAEMON_OPTIONS(request),
 		{0},
 	};
 	const struct cli_usage usage = {

@@ -14,6 +14,13 @@
 			  .help = "a daemon's socket, or the controller's" \
 	}
 
+/** The entries for --json and --socket, for a struct with members of those names. */
+/* clang-format off */
+#define DAEMON_OPTIONS(request) \
+	{"json", .flag = &(request).json, .help = "print the result as JSON"}, \
+	SOCKET_OPTION(&(request).socket)
+/* clang-format on */
+
 /**
  * The daemon's socket: the value of --socket, or $UALPOD_SOCKET if `option` is NULL. Given neither,
  * prints how to name one and returns NULL. Where a daemon is optional, use ual_control_path().
