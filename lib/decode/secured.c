@@ -229,7 +229,7 @@ ual_secured_finish(struct ual_decoder *decoder)
 				"%" PRIu64 " key exchange messages were not signed with this "
 				"secret (first in frame %" PRIu64 ", %s)",
 				tally->count, tally->frame, tally->flow->label);
-	for (unsigned int obstacle = 0; obstacle < UAL_OBSTACLES; obstacle++) {
+	for (unsigned int obstacle = UAL_OBSTACLE_NONE + 1; obstacle < UAL_OBSTACLES; obstacle++) {
 		tally = &decoder->obstacles[obstacle];
 		if (tally->count > 0)
 			ual_decode_note(decoder, NULL,
