@@ -5,6 +5,7 @@ import tempfile
 import pytest
 
 from harness import Harness
+from managed import Pod, pass_on
 
 
 def pytest_configure(config):
@@ -50,3 +51,21 @@ def shared_ualpod():
 def hosts(shared_ualpod):
     """Two daemons that a whole file shares."""
     return shared_ualpod.start_two_hosts("open_memory: 64KiB")
+
+
+@pytest.fixture(scope="module")
+def managed_hosts(shared_ualpod):
+    """Daemons that a whole file shares, each behind a relay."""
+    with Pod(shared_ualpod, relayed=True) as pod:
+        pod.start_hosts()
+        yield pod
+
+
+@pytest.fixture
+def managed_pod(managed_hosts):
+    """Those, with a new controller that has no state, and so puts them back to managed.OLD."""
+    managed_hosts.state.unlink(missing_ok=True)
+    managed_hosts.start_controller()
+    yield managed_hosts
+    managed_hosts.hook = pass_on
+    managed_hosts.controller.stop()

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import at_once, wait_for
-from managed import (NEW, NEW_VPODS, OLD, OLD_VPODS, SETTINGS, Pod, allowed, call, events, pass_on,
+from managed import (NEW, NEW_VPODS, OLD, OLD_VPODS, SETTINGS, allowed, call, events, pass_on,
                      routes_of, vpods)
 from test_tenants import Session
 from traffic import assert_holds, there_and_back
@@ -30,20 +30,9 @@ DRY_RUN = [
     "dry run: every host accepts this, and nothing has changed"]
 
 
-@pytest.fixture(scope="module")
-def shared_pod(shared_ualpod):
-    with Pod(shared_ualpod, relayed=True) as pod:
-        pod.start_hosts()
-        yield pod
-
-
 @pytest.fixture
-def pod(shared_pod):
-    shared_pod.state.unlink(missing_ok=True)
-    shared_pod.start_controller()
-    yield shared_pod
-    shared_pod.hook = pass_on
-    shared_pod.controller.stop()
+def pod(managed_pod):
+    return managed_pod
 
 
 def assert_wholly(pod, layout):

@@ -15,21 +15,9 @@ from traffic import assert_holds, there_and_back
 SIZE = 16384
 
 
-@pytest.fixture(scope="module")
-def shared_pod(shared_ualpod):
-    with Pod(shared_ualpod, relayed=True) as pod:
-        pod.start_hosts()
-        yield pod
-
-
 @pytest.fixture
-def pod(shared_pod):
-    """With a new controller that has no state, and so puts the daemons back to OLD."""
-    shared_pod.state.unlink(missing_ok=True)
-    shared_pod.start_controller()
-    yield shared_pod
-    shared_pod.hook = pass_on
-    shared_pod.controller.stop()
+def pod(managed_pod):
+    return managed_pod
 
 
 def health(pod):
