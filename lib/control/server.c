@@ -1,8 +1,6 @@
 #include "control/server.h"
 
 #include <errno.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -13,6 +11,7 @@
 #include "control/tls_listener.h"
 #include "util/clock.h"
 #include "util/log.h"
+#include "util/thread.h"
 
 #define MAX_CONNECTIONS 8192
 #define CONTROLLER_RESERVE 64 /* More, which local programs cannot take. */
@@ -157,17 +156,11 @@ run(void *arg)
 static int
 start_thread(struct ual_control_server *server, struct ual_error *error)
 {
-	sigset_t all, old;
-	int code;
+	int ret = ual_thread_start(&server->thread, "ualpod-control", run, server);
 
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &old);
-	code = pthread_create(&server->thread, NULL, run, server);
-	pthread_sigmask(SIG_SETMASK, &old, NULL);
-	if (code != 0)
-		return ual_error_set(error, -code, "cannot start the control thread: %s",
-				     strerror(code));
-	pthread_setname_np(server->thread, "ualpod-control");
+	if (ret < 0)
+		return ual_error_set(error, ret, "cannot start the control thread: %s",
+				     strerror(-ret));
 	return 0;
 }
 

@@ -7,6 +7,7 @@ lib_sources += files(
   'pool.c',
   'socket_path.c',
   'suggest.c',
+  'thread.c',
   'timer.c',
   'units.c',
 )

@@ -7,14 +7,13 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <poll.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "mgmt/gnmi/grpc_internal.h"
 #include "util/clock.h"
+#include "util/thread.h"
 
 #define MAX_CONNECTIONS 256
 #define MAX_FROM_ADDRESS 64
@@ -158,15 +157,11 @@ serve(void *arg)
 static int
 start_thread(struct ual_grpc *server, struct ual_error *error)
 {
-	sigset_t all, before;
+	int ret = ual_thread_start(&server->thread, "ual-grpc", serve, server);
 
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	errno = pthread_create(&server->thread, NULL, serve, server);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (errno != 0)
-		return ual_error_errno(error, "cannot start the gRPC server's thread");
-	pthread_setname_np(server->thread, "ual-grpc");
+	if (ret < 0)
+		return ual_error_set(error, ret, "cannot start the gRPC server's thread: %s",
+				     strerror(-ret));
 	return 0;
 }
 
