@@ -128,7 +128,7 @@ ual_method_link_reset(struct ual_call *call)
 		if (end->plane != plane || (end->local != id && end->partner != id))
 			continue;
 		/* One end is enough: the other follows the new epoch. */
-		ual_host_call(host, host->nics[end->nic].worker, reset_link, end->link);
+		ual_host_call_end(host, end, reset_link, end->link);
 		call->result = json_pack("{si si}", "accelerator", id, "plane", plane);
 		return;
 	}

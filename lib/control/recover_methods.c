@@ -46,7 +46,7 @@ take_step(struct ual_host *host, const bool *chosen, enum ual_recovery_step step
 		const struct ual_host_link *end = visit.end = &host->links[i];
 
 		if (chosen[end->local == UAL_SWITCH_ID ? end->partner : end->local])
-			ual_host_call(host, host->nics[end->nic].worker, visit_end, &visit);
+			ual_host_call_end(host, end, visit_end, &visit);
 	}
 	return visit;
 }
