@@ -57,9 +57,8 @@ void ual_http_stop(struct ual_http *http);
 /** Such as "http://127.0.0.1:8080". */
 const char *ual_http_url(const struct ual_http *http);
 
-/** A header of the request, or a parameter of its query; NULL if it has none. */
+/** A header of the request; NULL if it has none. */
 const char *ual_http_header(const struct ual_http_request *request, const char *name);
-const char *ual_http_query(const struct ual_http_request *request, const char *name);
 
 /** The name of the query's first parameter that starts with '$', as OData's do, or NULL. */
 const char *ual_http_query_option(const struct ual_http_request *request);
